@@ -1,0 +1,87 @@
+"""Labelled rows of images, and the range of their values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from cvlesson.core.registry import Call
+
+Array = NDArray[Any]
+Images = NDArray[Any]  # N×H×W×C of any real type, with 1 or 3 channels; N×K after a flattening step
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+
+TRAIN, VALIDATION, TEST, UNUSED = range(4)
+PART_NAMES = ("train", "validation", "test", "unused")
+
+
+class Levels(NamedTuple):
+    """The values that stand for black and white."""
+
+    black: float
+    white: float
+
+    @property
+    def span(self) -> float:
+        return self.white - self.black
+
+    @staticmethod
+    def of(images: Images) -> "Levels":
+        """Bytes span 0..255; any other type gets the least of the usual ranges that holds its values."""
+        if images.dtype == np.uint8:
+            return BYTE
+        low, high = float(images.min()), float(images.max())
+        if low < 0:
+            return Levels(-1.0, 1.0) if max(-low, high) <= 1 else Levels(low, max(high, 0.0))
+        # Resampling in floating point may overshoot a range by a rounding error.
+        return Levels(0.0, next((white for white in _USUAL_WHITES if high <= white * (1 + 1e-5)), high))
+
+
+BYTE = Levels(0.0, 255.0)
+UNIT = Levels(0.0, 1.0)
+STANDARD = Levels(-3.0, 3.0)
+_USUAL_WHITES = (1.0, 255.0, 1023.0, 4095.0, 16383.0, 65535.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Images in the source's own units, and what is known of each."""
+
+    images: Images
+    labels: Indices  # into `classes`; all -1 when the images are unlabelled
+    classes: tuple[str, ...]
+    ids: Array  # a path relative to the data, or a row number
+    levels: Levels | None = None  # None when the source's type does not fix them; training rows then do
+    parts: Array | None = None  # TRAIN, VALIDATION, TEST or UNUSED
+    groups: Indices | None = None  # images of one source share a number
+    sizing: "Call | None" = None  # the step that brought large or mixed images to the size of `images`
+    sized: "Mapping[Call, Images]" = field(default_factory=dict)  # other sizings, made from the originals
+    masks: Array | None = None  # shaped as `images`; transforms move them too
+    oracle: Callable[[Array], Indices] | None = None  # the true labels of masks
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, chosen: Indices) -> "Rows":
+        """These rows alone; a run of neighbours is a view, not a copy."""
+        is_run = len(chosen) > 0 and bool((chosen[1:] - chosen[:-1] == 1).all())
+        where = slice(chosen[0], chosen[-1] + 1) if is_run else chosen
+        columns = {name: getattr(self, name) for name in ("images", "labels", "ids", "parts", "groups", "masks")}
+        taken: dict[str, Any] = {name: column[where] for name, column in columns.items() if column is not None}
+        return replace(self, sized={call: images[where] for call, images in self.sized.items()}, **taken)
+
+    def class_counts(self) -> Indices:
+        return np.bincount(self.labels, minlength=len(self.classes))
+
+
+def floats(images: Images) -> Floats:
+    """The images as contiguous float32, copied only if they are not."""
+    return np.ascontiguousarray(images, dtype=np.float32)
+
+
+def flat(images: Images) -> Array:
+    return images.reshape(len(images), images[:1].size)

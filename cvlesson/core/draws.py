@@ -1,0 +1,62 @@
+"""Random numbers that belong to a row, so that no row depends on the batch around it."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from cvlesson.core.data import Array, Floats
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_NOISE_STARTS = 1 << 17
+
+
+class Draws(NamedTuple):
+    keys: Array  # one uint64 a row
+
+    @staticmethod
+    def of(seed: int, count: int, *streams: int) -> "Draws":
+        """For rows 0..count-1; each further number picks an unrelated stream."""
+        key = np.zeros(1, np.uint64)
+        for number in (seed, *streams):
+            key = _mix(key + np.uint64(number % 2**64))
+        return Draws(_mix(key + np.arange(count, dtype=np.uint64) * np.uint64(_GOLDEN)))
+
+    def take(self, rows: slice | Array) -> "Draws":
+        return Draws(self.keys[rows])
+
+    def uniform(self, low: float, high: float, slot: int = 0) -> Array:
+        """One value a row; another slot gives another."""
+        bits = _mix(self.keys + np.uint64((slot + 1) * _GOLDEN % 2**64))
+        return low + (bits >> np.uint64(11)) * ((high - low) / 2**53)
+
+    def integers(self, low: int, high: int, slot: int = 0) -> Array:
+        """Whole numbers from `low` to `high`, both included."""
+        return low + self.uniform(0, high - low + 1, slot).astype(np.intp)
+
+    def normal(self, width: int) -> Floats:
+        """Standard normal values: the sum of two windows on fixed tables, ten times cheaper than fresh draws."""
+        first, second = _noise_windows(width)
+        values = first[self.integers(0, _NOISE_STARTS, 0)]
+        values += second[self.integers(0, _NOISE_STARTS, 1)]
+        return values
+
+
+def _mix(keys: Array) -> Array:
+    """SplitMix64."""
+    keys = keys + np.uint64(_GOLDEN)
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+@lru_cache(maxsize=2)
+def _noise_windows(width: int) -> Floats:
+    tables = np.random.default_rng(0).standard_normal((2, _NOISE_STARTS + width), np.float32)
+    return sliding_window_view(tables * np.float32(0.5**0.5), width, axis=1)
+
+
+def generator(seed: int, *streams: int) -> "np.random.Generator":
+    """NumPy's generator for any whole seed, negative ones too."""
+    return np.random.default_rng([seed % 2**64, *streams])

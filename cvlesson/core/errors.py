@@ -1,0 +1,43 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Iterable, Sequence
+
+
+class InputError(ValueError):
+    """Names the cause, and in `hint` the next move."""
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(cause, hint)
+        self.cause = cause
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.hint}" if self.hint else self.cause
+
+    def within(self, context: str) -> "InputError":
+        return InputError(f"{context}: {self.cause}", self.hint)
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """An error for a mistyped name, which suggests the nearest one."""
+    from difflib import get_close_matches
+
+    names = list(choices)
+    close = get_close_matches(name, names, n=1)
+    hint = f"did you mean {close[0]}?" if close else f"choose from {a_few(names, 30)}"
+    return InputError(f"unknown {kind} {name!r}", hint)
+
+
+def missing_extra(purpose: str, extra: str) -> InputError:
+    return InputError(f"{purpose} needs the {extra} extra", f'in the cvlesson checkout, run: pip install ".[{extra}]"')
+
+
+def a_few(names: Sequence[object], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    shown = ", ".join(str(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"

@@ -1,0 +1,117 @@
+"""Image arithmetic that steps and transforms share. OpenCV is imported late, to keep start-up short."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from cvlesson.core.data import Array, Floats, Images, Levels, flat, floats
+
+SMALL_SIDE = 64  # up to here, two matrix products for the batch beat an OpenCV call per image
+_FLAT_RANGE = 2e-6  # filtering a flat image in float32 leaves ripples below this share of its level
+
+
+def each_image(work: Callable[[Array], Array], images: Images) -> Images:
+    """An OpenCV function over a batch, which keeps the channel axis that OpenCV drops."""
+    done = np.array([work(image) for image in images]) if len(images) != 1 else work(images[0])[None]
+    return done.reshape(*done.shape[:3], -1)
+
+
+def planes(images: Images) -> Array:
+    """Every channel as a grey image of its own: (N·C)×H×W."""
+    return np.ascontiguousarray(images.transpose(0, 3, 1, 2)).reshape(-1, *images.shape[1:3])
+
+
+def from_planes(stack: Array, channels: int) -> Images:
+    return np.ascontiguousarray(stack.reshape(-1, channels, *stack.shape[1:3]).transpose(0, 2, 3, 1))
+
+
+def separable(images: Images, down: Floats, across: Floats) -> Floats:
+    """Mix the rows by one matrix and the columns by another."""
+    stack = floats(planes(images))
+    mixed = (stack.reshape(-1, stack.shape[2]) @ across.T).reshape(len(stack), stack.shape[1], -1)
+    return from_planes(down @ mixed, images.shape[3])
+
+
+def is_small(images: Images) -> bool:
+    return max(images.shape[1:3]) <= SMALL_SIDE
+
+
+def gaussian(images: Images, size: int) -> Floats:
+    import cv2
+
+    if is_small(images):
+        return separable(images, _gaussian_matrix(images.shape[1], size), _gaussian_matrix(images.shape[2], size))
+    return each_image(lambda image: cv2.GaussianBlur(image, (size, size), 0), floats(images))
+
+
+@lru_cache(maxsize=64)
+def _gaussian_matrix(side: int, size: int) -> Floats:
+    """OpenCV's own kernel and border, read off its blur of the identity."""
+    import cv2
+
+    return floats(cv2.GaussianBlur(np.eye(side), (1, size), 0))
+
+
+def inverted(images: Images, levels: Levels) -> Floats:
+    return np.subtract(levels.black + levels.white, images, dtype=np.float32)
+
+
+def luma(images: Images) -> Images:
+    if images.shape[3] == 1:
+        return images
+    import cv2
+
+    return cv2.cvtColor(floats(images).reshape(-1, images.shape[2], 3), cv2.COLOR_RGB2GRAY).reshape(
+        *images.shape[:3], 1
+    )
+
+
+def medians(images: Images) -> Floats:
+    """Each channel's median, as N×1×1×C."""
+    count, height, width, channels = images.shape
+    values = images.transpose(0, 3, 1, 2).astype(np.float32, order="C").reshape(count * channels, -1)
+    middle = height * width // 2
+    values.partition(middle, axis=1)
+    upper = values[:, middle]
+    lower = upper if height * width % 2 else values[:, :middle].max(axis=1)
+    return ((lower + upper) / 2).reshape(count, 1, 1, channels)
+
+
+def border(images: Images) -> Images:
+    """The outermost pixels, as N×1×P×C."""
+    return np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], axis=1)[:, None]
+
+
+def value_range(images: Images) -> tuple[Floats, Floats]:
+    """Each image's least value and its range, which is exactly 0 for a flat image."""
+    values = flat(images)
+    low, high = floats(values.min(axis=1)), floats(values.max(axis=1))
+    span = high - low
+    span[span <= _FLAT_RANGE * np.abs(high)] = 0
+    return low, span
+
+
+def warp(images: Images, to_source: Array, fill: Floats) -> Floats:
+    """Sample bilinearly where each image's 2×3 matrix sends an output pixel's (x, y)."""
+    import cv2
+
+    sources = floats(images)
+    warped = np.empty_like(sources)
+    size, flags = (images.shape[2], images.shape[1]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for source, matrix, target, value in zip(sources, to_source, warped, flat(fill).tolist(), strict=True):
+        cv2.warpAffine(source, matrix, size, target, flags, cv2.BORDER_CONSTANT, value)
+    return warped
+
+
+def about_centre(linear: Array, images: Images, onto: Array | None = None) -> Array:
+    """2×3 matrices with these 2×2 parts that send the image's centre onto itself, or onto the given (x, y)."""
+    centre = (np.array(images.shape[2:0:-1]) - 1) / 2
+    offset = (centre if onto is None else onto) - linear @ centre
+    return np.concatenate([linear, offset[:, :, None]], axis=2)
+
+
+def extent(hits: Array) -> tuple[Array, Array]:
+    """Where the true values of each row start, and the length they span: 0 where there is none."""
+    first, from_end = hits.argmax(axis=1), hits[:, ::-1].argmax(axis=1)
+    return first, (hits.shape[1] - from_end - first) * hits.any(axis=1)

@@ -1,0 +1,94 @@
+"""Spreads work over cores.
+
+BLAS runs on one thread and chunks have fixed sizes, so the count of threads never changes a result.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar, cast
+
+import numpy as np
+
+from cvlesson.core.data import Array
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK_VALUES = 1 << 17  # half a megabyte of float32, which stays in a core's cache
+
+_jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+
+
+def jobs() -> int:
+    """How many cores the caller may use."""
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(_jobs.get() or available, available)
+
+
+@contextmanager
+def using_jobs(count: int | None) -> Iterator[None]:
+    token = _jobs.set(count)
+    try:
+        yield
+    finally:
+        _jobs.reset(token)
+
+
+def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` of each item, in order, on all cores. Work that spreads again stays on its own thread."""
+    if len(items) < 2 or (count := min(jobs(), len(items))) < 2:
+        return [work(item) for item in items]
+    results: list[Result | None] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+    waiting = iter(range(len(items)))
+
+    def drain() -> None:
+        with using_jobs(1):
+            while not errors and (index := next(waiting, None)) is not None:
+                try:
+                    results[index] = work(items[index])
+                except BaseException as error:
+                    errors[index] = error
+
+    # The caller works too, and no future is made per item: chunks take only microseconds.
+    helpers = [threading.Thread(target=drain, daemon=True) for _ in range(count - 1)]
+    for helper in helpers:
+        helper.start()
+    drain()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[min(errors)]
+    return cast(list[Result], results)
+
+
+def slices(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def rows_per_chunk(array: Array, values: int = CHUNK_VALUES) -> int:
+    return max(1, values // max(1, array[:1].size))
+
+
+def gather(work: Callable[[slice], Array], count: int, size: int) -> Array:
+    """One array of `count` rows, which `work` makes `size` at a time."""
+    if count <= size:
+        return work(slice(0, count))
+    first, *rest = slices(count, size)
+    head = work(first)
+    whole = np.empty((count, *head.shape[1:]), head.dtype)
+    whole[first] = head
+
+    def fill(rows: slice) -> None:
+        whole[rows] = work(rows)
+
+    spread(fill, rest)
+    return whole
+
+
+def in_chunks(work: Callable[[Array], Array], array: Array, values: int = CHUNK_VALUES) -> Array:
+    """`work(array)` for work that treats each row alone, done in chunks that stay in cache."""
+    return gather(lambda rows: work(array[rows]), len(array), rows_per_chunk(array, values))

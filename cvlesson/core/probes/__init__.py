@@ -1,0 +1,1 @@
+"""Classifiers that measure a representation, a file per family."""

@@ -1,0 +1,105 @@
+"""Transforms that move or cover pixels. What they vacate takes the image's median."""
+
+from typing import Annotated
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from cvlesson.core import kernels
+from cvlesson.core.data import Array, Floats, Images
+from cvlesson.core.draws import Draws
+from cvlesson.core.registry import Param, Size, transform
+from cvlesson.core.steps.size import resize
+
+
+@transform(moves=True)
+def shift(images: Images) -> Floats:
+    """Move one pixel down and one right."""
+    ones = np.ones(len(images), np.intp)
+    return _shifted(images, ones, ones, 1)
+
+
+@transform(moves=True)
+def hflip(images: Images) -> Images:
+    """Mirror left to right."""
+    if images.shape[3] == 1:
+        return images[:, :, ::-1]
+    import cv2
+
+    # NumPy reverses interleaved channels a pixel at a time, several times slower.
+    return cv2.flip(images.reshape(-1, *images.shape[2:]), 1).reshape(images.shape)
+
+
+@transform(moves=True)
+def vflip(images: Images) -> Images:
+    """Mirror top to bottom."""
+    return images[:, ::-1]
+
+
+@transform(moves=True)
+def rot90(images: Images) -> Images:
+    """Turn a quarter clockwise; an oblong image is stretched back to its size."""
+    height, width, channels = images.shape[1:]
+    if channels == 1:
+        turned = images[:, ::-1].transpose(0, 2, 1, 3)
+    else:
+        import cv2
+
+        turned = kernels.each_image(lambda image: cv2.rotate(image, cv2.ROTATE_90_CLOCKWISE), images)
+    return turned if height == width else resize(turned, size=Size(width, height))
+
+
+@transform(moves=True)
+def rot180(images: Images) -> Images:
+    """Turn upside down."""
+    return vflip(hflip(images))
+
+
+@transform(moves=True)
+def jitter(images: Images, draws: Draws, *, pixels: Annotated[int, Param("Most pixels", min=0, max=256)] = 2) -> Floats:
+    """Shift by a random whole number of pixels each way."""
+    return _shifted(images, draws.integers(-pixels, pixels, 0), draws.integers(-pixels, pixels, 1), pixels)
+
+
+@transform(moves=True)
+def rotate(
+    images: Images, draws: Draws, *, degrees: Annotated[float, Param("Most degrees", min=0, max=180)] = 15.0
+) -> Floats:
+    """Turn by a random angle either way."""
+    angle = np.radians(draws.uniform(-degrees, degrees))
+    cos, sin = np.cos(angle), np.sin(angle)
+    linear = np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)
+    return kernels.warp(images, kernels.about_centre(linear, images), kernels.medians(images))
+
+
+@transform(moves=True)
+def zoom(
+    images: Images, draws: Draws, *, amount: Annotated[float, Param("Most change in scale", min=0, max=0.9)] = 0.15
+) -> Floats:
+    """Scale about the centre by a random factor within 1 ± amount."""
+    linear = np.eye(2) / draws.uniform(1 - amount, 1 + amount)[:, None, None]
+    return kernels.warp(images, kernels.about_centre(linear, images), kernels.medians(images))
+
+
+@transform(moves=True)
+def cutout(
+    images: Images, draws: Draws, *, side: Annotated[float, Param("Share of each side", min=0.01, max=1)] = 0.3333
+) -> Floats:
+    """Cover a random box with the median."""
+    count, height, width, _ = images.shape
+    box = max(1, round(height * side)), max(1, round(width * side))
+    covered = images.astype(np.float32, order="C")
+    boxes = sliding_window_view(covered, box, axis=(1, 2), writeable=True)
+    tops, lefts = draws.integers(0, height - box[0], 0), draws.integers(0, width - box[1], 1)
+    boxes[np.arange(count), tops, lefts] = kernels.medians(images).transpose(0, 3, 1, 2)
+    return covered
+
+
+def _shifted(images: Images, down: Array, right: Array, reach: int) -> Floats:
+    count, height, width, channels = images.shape
+    padded = np.empty((count, height + 2 * reach, (width + 2 * reach) * channels), np.float32)
+    padded[:] = np.tile(kernels.medians(images)[:, 0], width + 2 * reach)
+    line = width * channels
+    padded[:, reach : reach + height, reach * channels : reach * channels + line] = images.reshape(count, height, line)
+    windows = sliding_window_view(padded, (height, line), axis=(1, 2))
+    return windows[np.arange(count), reach - down, (reach - right) * channels].reshape(images.shape)
