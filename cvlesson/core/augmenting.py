@@ -1,11 +1,15 @@
 """Makes transformed copies of rows."""
 
+from collections.abc import Iterator
 from zlib import crc32
 
-from cvlesson.core.data import Images, Levels
+import numpy as np
+
+from cvlesson.core.data import UNIT, Images, Indices, Levels, Rows
 from cvlesson.core.draws import Draws
 from cvlesson.core.parallel import gather, rows_per_chunk
 from cvlesson.core.registry import Call
+from cvlesson.core.spec import Move, Setup
 
 
 def is_random(call: Call) -> bool:
@@ -20,3 +24,33 @@ def transformed(call: Call, images: Images, levels: Levels, seed: int, copy: int
         return call.run(images=images[rows], levels=levels, draws=draws and draws.take(rows))
 
     return gather(work, len(images), rows_per_chunk(images))
+
+
+def true_labels(call: Call, rows: Rows, seed: int, copy: int = 0) -> Indices:
+    """The labels of the same copies, for rows with an oracle: the image's own transform moves its mask."""
+    assert rows.oracle is not None and rows.masks is not None
+    if not call.operation.moves:
+        return rows.labels
+    return rows.oracle(transformed(call, rows.masks, UNIT, seed, copy) > 0.5)
+
+
+def remapped(move: Move, labels: Indices) -> Indices:
+    changed = labels.copy()
+    for old, new in move.remap:
+        changed[labels == old] = new
+    return changed
+
+
+def copies_of(
+    rows: Rows, images: Images, setup: Setup, levels: Levels, seed: int, copies: int
+) -> Iterator[tuple[Images, Indices, Indices]]:
+    """Copies of `images`, which are a view of `rows`, with their labels and the rows that they came from."""
+    for move in setup.moves:
+        origins = np.flatnonzero(~np.isin(rows.labels, move.spare)) if move.spare else np.arange(len(rows))
+        if not len(origins):
+            continue
+        for copy in range(max(1, copies // len(setup.moves)) if is_random(move.call) else 1):
+            exact = move.relabel and rows.oracle is not None
+            labels = true_labels(move.call, rows, seed, copy) if exact else remapped(move, rows.labels)
+            chosen = images[origins] if move.spare else images
+            yield transformed(move.call, chosen, levels, seed, copy), labels[origins], origins

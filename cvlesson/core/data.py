@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cvlesson.core.errors import InputError
+
 if TYPE_CHECKING:
     from cvlesson.core.registry import Call
 
@@ -14,6 +16,8 @@ Array = NDArray[Any]
 Images = NDArray[Any]  # N×H×W×C of any real type, with 1 or 3 channels; N×K after a flattening step
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
+
+MAX_BYTES = 16 << 30  # of any one array of images
 
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
 PART_NAMES = ("train", "validation", "test", "unused")
@@ -78,6 +82,16 @@ class Rows:
         return np.bincount(self.labels, minlength=len(self.classes))
 
 
+class Examples(NamedTuple):
+    """What a probe learns from: the original rows first, then any transformed copies."""
+
+    values: Array
+    labels: Indices
+    weights: Floats  # for probes that can weigh rows; 1 each without copies or balancing
+    classes: int
+    seed: int
+
+
 def floats(images: Images) -> Floats:
     """The images as contiguous float32, copied only if they are not."""
     return np.ascontiguousarray(images, dtype=np.float32)
@@ -85,3 +99,12 @@ def floats(images: Images) -> Floats:
 
 def flat(images: Images) -> Array:
     return images.reshape(len(images), images[:1].size)
+
+
+def check_size(count: int, values: int, what: str) -> None:
+    """Refuse to make `count` rows of `values` floats when they would pass the limit."""
+    if count * values * 4 > MAX_BYTES:
+        raise InputError(
+            f"{what} would take {count * values * 4 / 2**30:,.0f} GiB, over the limit of {MAX_BYTES >> 30} GiB",
+            "use a smaller size, or fewer images",
+        )

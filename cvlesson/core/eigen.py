@@ -7,11 +7,10 @@ import numpy as np
 
 from cvlesson.core.data import Array, Floats, Images, flat, floats
 from cvlesson.core.errors import InputError
-from cvlesson.core.parallel import rows_per_chunk, slices, spread
+from cvlesson.core.parallel import rows_per_chunk, slices, summed
 
 MAX_RANK = 8192  # the decomposition is cubic in the lesser of rows and values
 PRODUCT_VALUES = 1 << 20  # rows of a matrix product come in chunks of this many values
-_LANES = 4  # partial sums; a fixed count keeps the total the same on any count of cores
 
 
 class Spectrum(NamedTuple):
@@ -32,10 +31,10 @@ class Sample:
 
     @cached_property
     def variance(self) -> Array:
-        def squares(rows: slice) -> Array:
-            return np.square(self._centred(rows), dtype=np.float64).sum(axis=0)
+        def squares(rows: slice) -> list[Array]:
+            return [np.square(self._centred(rows), dtype=np.float64).sum(axis=0)]
 
-        return np.sum(spread(squares, self._chunks()), axis=0) / len(self.values)
+        return summed(squares, self._chunks())[0] / len(self.values)
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -63,17 +62,11 @@ class Sample:
         return np.subtract(self.values[rows], self.mean, dtype=np.float32)
 
     def _scatter(self) -> Array:
-        chunks = self._chunks()
+        def product(rows: slice) -> list[Array]:
+            centred = self._centred(rows)
+            return [centred.T @ centred]
 
-        def lane(first: int) -> Array:
-            total = np.zeros((self.values.shape[1],) * 2)
-            for rows in chunks[first::_LANES]:
-                centred = self._centred(rows)
-                total += centred.T @ centred
-            return total
-
-        first, *others = spread(lane, range(min(_LANES, len(chunks))))
-        return sum(others, first)
+        return summed(product, self._chunks())[0]
 
 
 class Projection(NamedTuple):

@@ -1,6 +1,6 @@
 """The one error that bad input raises."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 class InputError(ValueError):
@@ -41,3 +41,11 @@ def a_few(names: Sequence[object], most: int = 3) -> str:
 def counted(count: int, noun: str) -> str:
     plural = "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+def check_format(header: Mapping[str, object], name: str, version: int) -> None:
+    """Refuse a stored file of another kind, or of a later version than this one reads."""
+    if header["format"] != name:
+        raise InputError(f"it is a {header['format']}, not a {name}", "check the file's name")
+    if header["version"] not in range(1, version + 1):
+        raise InputError(f"its format version is {header['version']}, and this cvlesson reads {version}", "upgrade")

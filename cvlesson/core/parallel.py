@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHUNK_VALUES = 1 << 17  # half a megabyte of float32, which stays in a core's cache
+_LANES = 4  # partial sums; a fixed count keeps a total the same on any count of cores
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 
@@ -63,6 +64,20 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
     if errors:
         raise errors[min(errors)]
     return cast(list[Result], results)
+
+
+def summed(work: Callable[[Item], Sequence[Array]], items: Sequence[Item]) -> list[Array]:
+    """The float64 totals of the arrays that `work` gives for each item, added in a fixed order."""
+
+    def lane(first: int) -> list[Array]:
+        totals = [term.astype(np.float64) for term in work(items[first])]
+        for item in items[first + _LANES :: _LANES]:
+            for total, term in zip(totals, work(item), strict=True):
+                total += term
+        return totals
+
+    lanes = spread(lane, range(min(_LANES, len(items))))
+    return [sum(others, first) for first, *others in zip(*lanes, strict=True)]
 
 
 def slices(count: int, size: int) -> list[slice]:

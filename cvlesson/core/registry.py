@@ -31,6 +31,7 @@ class Param(NamedTuple):
     min: float = -math.inf
     max: float = math.inf
     odd: bool = False
+    pixels: bool = False  # a length, which a policy scales to the images that it is applied to
 
 
 class Parameter(NamedTuple):

@@ -4,10 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from cvlesson.core.errors import InputError, counted
 from cvlesson.core.registry import Call, Kind, find
+
+if TYPE_CHECKING:
+    from cvlesson.core.recipe import Recipe
 
 MAX_CANDIDATES = 1000
 MAX_CHAIN = 32
@@ -19,6 +22,7 @@ Choice = TypeVar("Choice")
 class Pipeline(NamedTuple):
     text: str  # as the user spelled it
     calls: tuple[Call, ...]
+    fitted: "Recipe | None" = None  # a saved fit of these calls, to use as it is
 
     @staticmethod
     def of(calls: Sequence[Call]) -> "Pipeline":

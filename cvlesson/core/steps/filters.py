@@ -9,7 +9,7 @@ from cvlesson.core import kernels
 from cvlesson.core.data import UNIT, Array, Floats, Images, flat, floats
 from cvlesson.core.registry import Param, step
 
-KernelSize = Annotated[int, Param("Kernel side", min=1, max=99, odd=True)]
+KernelSize = Annotated[int, Param("Kernel side", min=1, max=99, odd=True, pixels=True)]
 ORIENTATIONS = 9
 
 
