@@ -1,0 +1,36 @@
+"""Rules for pixel values, shared by files and arrays. Channels are the last axis."""
+
+import numpy as np
+
+from cvlesson.core.data import Array, Levels
+from cvlesson.core.errors import InputError
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def opaque(image: Array) -> Array:
+    """An image whose last channel is alpha, laid on mid-grey, where dark and light ink both show."""
+    ink, alpha = image[..., :-1], image[..., -1:]
+    white = np.iinfo(image.dtype).max if image.dtype.char in "BH" else Levels.of(image).white or 1
+    if alpha.min() >= white:
+        return ink
+    cover = np.divide(alpha, white, dtype=np.float32)
+    laid = ink * cover + (1 - cover) * (white / 2)
+    return (laid if image.dtype.kind == "f" else np.rint(laid)).astype(image.dtype)
+
+
+def grey_if_equal(pixels: Array) -> Array:
+    """One channel where all three are equal."""
+    if pixels.shape[-1] == 1 or pixels.item(0) != pixels.item(2):
+        return pixels
+    red, green, blue = pixels[..., 0], pixels[..., 1], pixels[..., 2]
+    return pixels[..., :1] if np.array_equal(red, blue) and np.array_equal(red, green) else pixels
+
+
+def checked(pixels: Array) -> Array:
+    """Finite values in the machine's byte order; true and false become white and black bytes."""
+    if pixels.dtype.kind == "b":
+        return np.where(pixels, np.uint8(255), np.uint8(0))
+    if pixels.dtype.kind == "f" and not -_FLOAT32_MAX <= float(pixels.min()) <= float(pixels.max()) <= _FLOAT32_MAX:
+        raise InputError("some pixels are NaN or infinite", "replace them, for example with numpy.nan_to_num")
+    return pixels if pixels.dtype.isnative else pixels.astype(pixels.dtype.newbyteorder("="))

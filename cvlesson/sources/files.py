@@ -1,0 +1,105 @@
+"""Finds the files below a folder, and chooses among them."""
+
+import os
+import re
+from collections.abc import Callable
+from fnmatch import translate
+from glob import escape
+from pathlib import Path
+
+from cvlesson.sources.columns import natural_order
+from cvlesson.sources.listing import blaming
+from cvlesson.sources.reading import Reading
+
+Tree = dict[str, list[str]]  # a folder's relative path, empty or ending in a slash -> the names of its files
+
+JPEG_ENDINGS = (".jpg", ".jpeg", ".jpe", ".jfif")
+_NETPBM_ENDINGS = (".pbm", ".pgm", ".ppm", ".pnm")
+IMAGE_ENDINGS = (*JPEG_ENDINGS, ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2", *_NETPBM_ENDINGS)
+_TEXT_ENDINGS = (".txt", ".xml", ".json", ".csv", ".tsv", ".md")
+_IMAGE_MAGIC = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0{4}|P[1-6]\s+[#\d]|....ftypavif|\0{3}\x0cjP",
+    re.DOTALL,
+)
+_LITTER = frozenset(("__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "icon\r"))
+
+
+def walk(root: Path) -> Tree:
+    """Every file but litter, in a fixed order. Links are followed, except back to a folder above."""
+    tree: Tree = {}
+    waiting = [("", frozenset(map(_identity, root.resolve().parents)))]
+    while waiting:
+        folder, above = waiting.pop()
+        with blaming(str(root / folder), OSError):
+            if (identity := _identity(root / folder)) in above:
+                continue
+            with os.scandir(root / folder) as scan:
+                entries = [entry for entry in scan if entry.name[0] != "." and entry.name.lower() not in _LITTER]
+        names, folders = [], []
+        for entry in entries:
+            # A broken link counts as a file, to be named as unreadable. Pipes and devices would block.
+            target = Path(entry) if entry.is_symlink() else entry
+            if target.is_file() or (isinstance(target, Path) and not target.exists()):
+                names.append(entry.name)
+            elif target.is_dir():
+                folders.append(entry.name)
+        if names:
+            tree[folder] = sorted(names)
+        inside = above | {identity}
+        waiting += [(f"{folder}{name}/", inside) for name in sorted(folders, key=natural_order, reverse=True)]
+    return tree
+
+
+def _identity(folder: Path) -> tuple[int, int]:
+    status = folder.stat()
+    return status.st_dev, status.st_ino
+
+
+def paths_in(tree: Tree) -> list[str]:
+    return [folder + name for folder, names in tree.items() for name in names]
+
+
+def divided(tree: Tree, test: Callable[[str], bool]) -> tuple[Tree, list[str]]:
+    """The files whose relative paths pass a test, and the paths of the others."""
+    passed: Tree = {}
+    others = []
+    for folder, names in tree.items():
+        if kept := [name for name in names if test(folder + name)]:
+            passed[folder] = kept
+        if len(kept) < len(names):
+            others += [folder + name for name in sorted(set(names) - set(kept))]
+    return passed, others
+
+
+def starts_as_image(head: bytes) -> bool:
+    return _IMAGE_MAGIC.match(head) is not None
+
+
+def is_image(root: Path, path: str) -> bool:
+    """By its name, or where the name does not say, by its first bytes."""
+    lowered = path.lower()
+    if lowered.endswith(IMAGE_ENDINGS):
+        return True
+    if lowered.endswith(_TEXT_ENDINGS):
+        return False
+    try:
+        with (root / path).open("rb") as file:
+            return starts_as_image(file.read(16))
+    except OSError:
+        return False
+
+
+def selector(reading: Reading) -> Callable[[str], bool]:
+    """Tests a relative path against --include and --exclude."""
+    included, excluded = _matcher(reading.include), _matcher(reading.exclude)
+    return lambda path: (not reading.include or included(path)) and not (reading.exclude and excluded(path))
+
+
+def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
+    """A glob may match the whole path, its end from any folder on, or any folder that holds it."""
+    tidy = [glob.replace("\\", "/").removeprefix("./").replace("**/", "*").strip("/") for glob in globs]
+    # A name with brackets in it also matches itself.
+    spellings = {*tidy, *(escape(glob) for glob in tidy)}
+    forms = [f"{before}{glob}{after}" for glob in spellings for before in ("", "*/") for after in ("", "/*")]
+    pattern = re.compile("|".join(map(translate, forms)))
+    return lambda path: pattern.match(path) is not None

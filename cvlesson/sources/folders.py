@@ -1,0 +1,98 @@
+"""Folders of image files: one per class, perhaps under one per part."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cvlesson.core.data import TRAIN, UNUSED
+from cvlesson.core.errors import InputError, a_few, counted
+from cvlesson.core.results import Note
+from cvlesson.sources.columns import part_named, text_column
+from cvlesson.sources.files import Tree, divided, is_image, paths_in
+from cvlesson.sources.listing import Listing, item_pixels
+from cvlesson.sources.masks import masks_in
+from cvlesson.sources.reading import Reading
+
+NOT_IMAGES = "not images"
+_MASKS = "look like masks of other images (--include '*' keeps them)"
+_OUTSIDE = "outside the folders of the parts"
+_WRAPPERS = ("images", "imgs", "data")
+
+Steps = dict[str, list[str]]  # a folder's path -> the names along it that may yet be a part or a class
+
+
+def read_folder(root: Path, tree: Tree, reading: Reading) -> Listing:
+    tree, others = divided(tree, partial(is_image, root))
+    if not tree:
+        found = f", only {a_few(others)}" if others else ""
+        raise InputError(f"{root} holds no images{found}", "give a folder of JPEG, PNG, TIFF, BMP, GIF or WebP files")
+    skipped, notes = {NOT_IMAGES: others}, []
+    if (masks := masks_in(tree)) and reading.include:
+        text = f"Kept {counted(len(masks), 'file')} that may be masks: {a_few(sorted(masks))}. --exclude drops them."
+        notes.append(Note("warning", "masks", text))
+    elif masks:
+        tree, skipped[_MASKS] = divided(tree, lambda path: path not in masks)
+
+    wrapper, steps = _unwrapped({folder: folder.split("/")[:-1] for folder in tree})
+    parts = _take_parts(steps, needs_class_folders=reading.need_labels and reading.label_regex is None)
+    if parts and reading.need_labels:
+        skipped[_OUTSIDE] = paths_in({folder: names for folder, names in tree.items() if folder not in parts})
+        tree = {folder: names for folder, names in tree.items() if folder in parts}
+    if wrapper and not parts and reading.label_regex is None:
+        notes.append(Note("info", "layout", f"The classes are the folders inside {wrapper}."))
+
+    ids, counts = paths_in(tree), [len(names) for names in tree.values()]
+    classes = text_column([steps[folder][0] if steps[folder] else "" for folder in tree])
+    prefix = f"{root}{os.sep}"
+    return Listing(
+        ids=np.array(ids),
+        pixels=item_pixels([prefix + path for path in ids]),
+        labels=classes.take(np.repeat(np.arange(len(tree)), counts)),
+        parts=np.repeat([parts.get(folder, UNUSED) for folder in tree], counts).astype(np.int8) if parts else None,
+        notes=tuple(notes),
+        skipped=skipped,
+        label_hint="put the images in a folder per class, or say where the label is with --label-regex",
+        is_filtered=True,
+    )
+
+
+def _unwrapped(steps: Steps) -> tuple[str, Steps]:
+    """Without the folders that hold everything, as an unpacked archive has."""
+    wrapper = ""
+    while len(tops := {names[0] for names in steps.values() if names}) == 1 and _are_nested(steps):
+        wrapper += f"{tops.pop()}/"
+        steps = {folder: names[1:] for folder, names in steps.items()}
+    return wrapper, steps
+
+
+def _are_nested(steps: Steps) -> bool:
+    return sum(len(names) > 1 for names in steps.values()) > 1
+
+
+def _take_parts(steps: Steps, needs_class_folders: bool) -> dict[str, int]:
+    """Each folder's part, from above the classes or just below them. The part's name leaves `steps`."""
+    for level in (0, 1):
+        named = {folder: part_named(names[level]) for folder, names in steps.items() if len(names) > level}
+        parts = {folder: part for folder, part in named.items() if part is not None}
+        # One such name alone is a class: trains, among cars and buses.
+        if len(set(parts.values())) < 2 or (level == 1 and len(parts) < len(named)):
+            continue
+        are_flat = all(len(steps[folder]) == 1 for folder in parts)
+        if are_flat and needs_class_folders and (len(parts) < len(named) or TRAIN not in parts.values()):
+            continue
+        for top in {steps[folder][0] for folder in parts} if level == 0 else ():
+            _drop_inner_wrapper([names for names in steps.values() if names[:1] == [top]])
+        for folder in parts:
+            del steps[folder][level]
+        return parts
+    return {}
+
+
+def _drop_inner_wrapper(paths: list[list[str]]) -> None:
+    """Makes train/train/cat and train/images/cat into train/cat."""
+    inner = {names[1] if len(names) > 1 else "" for names in paths}
+    if len(inner) == 1 and inner.pop().lower() in (paths[0][0].lower(), *_WRAPPERS):
+        for names in paths:
+            del names[1]

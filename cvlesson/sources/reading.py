@@ -1,0 +1,31 @@
+"""What a caller asks of a reader, and what it gets back."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from cvlesson.core.data import Array, Rows
+    from cvlesson.core.results import Note
+
+
+class Reading(NamedTuple):
+    """Which images to read, and where their labels, parts and groups are."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    label_regex: str | None = None
+    skip_unreadable: bool = False
+    path_column: str | None = None
+    label_column: str | None = None
+    split_column: str | None = None
+    group_by: str = "auto"  # auto, none, size, or a column or key
+    group_regex: str | None = None
+    need_labels: bool = True  # False accepts unlabelled images and a single class
+
+
+class Loaded(NamedTuple):
+    rows: "Rows"
+    notes: "list[Note]"
+    sizes: "Array"  # N×2: the originals' upright height and width
+    depth: str  # such as 8-bit, 16-bit or float32
+    skipped: dict[str, list[str]]  # reason -> relative paths
+    moments: "Array | None"  # N×C×2: each channel's mean and mean of squares, before sizing
