@@ -1,17 +1,29 @@
-"""Groups the images that come from one source."""
+"""Groups the images that come from one source.
+
+No distance marks kin in every data set, but a gap does: the shots of one source lie close, and then comes nothing
+for longer than chance explains. docs/grouping.md has the reasoning and the figures.
+"""
 
 from hashlib import sha256
 
 import numpy as np
 
-from cvlesson.core.data import Images, Indices
-from cvlesson.core.likeness import closest
+from cvlesson.core.data import Array, Floats, Images, Indices
+from cvlesson.core.lookalikes import NEIGHBOURS, Closest, closest, has_pattern
+from cvlesson.core.parallel import gather
+
+_FEWEST_PIXELS = 16  # smaller images resemble each other by accident
+_ROUNDING = 1e-4  # distances below this are all the same
+_TWIN_FACTOR = 6  # a distance is seldom this many times that of the amplitudes, unless the picture has moved far
+_RARE_KIN_RISK = 0.05
+_COMMON_KIN_RISK = 0.6
+_ROUNDS = 3  # copies, of shots, of one object
 
 
 def identical(images: Images) -> Indices:
     """A number for each image, in order of first appearance; images with equal pixels share one."""
     numbers: dict[bytes, int] = {}
-    signed_zeros = images.dtype.kind == "f"
+    signed_zeros = images.dtype.kind == "f"  # adding 0 turns -0.0 into 0.0
     digests = (sha256((image + 0 if signed_zeros else image).tobytes()).digest() for image in images)
     return np.fromiter((numbers.setdefault(digest, len(numbers)) for digest in digests), np.intp, len(images))
 
@@ -19,16 +31,75 @@ def identical(images: Images) -> Indices:
 def find_groups(images: Images) -> Indices:
     """A number for each image, in order of first appearance; copies and re-shots of one source share one."""
     copies = identical(images)
-    rows = np.unique(copies, return_index=True)[1]
-    if len(rows) < 4 or images.shape[1] * images.shape[2] < 16:
+    if len(images) < 3 or images.shape[1] * images.shape[2] < _FEWEST_PIXELS:
         return copies
-    others, distances = closest(images, rows, 32)
-    gaps = distances[:, 1:] > 3 * distances[:, :-1]
-    first, rank = np.nonzero(np.logical_or.accumulate(gaps[:, ::-1], axis=1)[:, ::-1])
-    if not len(first):
-        return copies
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    firsts = np.unique(copies, return_index=True)[1]
+    leaders = np.arange(len(firsts))
+    compared = np.flatnonzero(has_pattern(images)[firsts])
+    if len(compared) >= 3:
+        leaders[compared] = compared[_leaders(closest(images, firsts[compared]))]
+    return np.unique(leaders, return_inverse=True)[1][copies]
 
-    graph = coo_array((np.ones(len(first)), (first, others[first, rank])), shape=(len(rows),) * 2)
-    return connected_components(graph, directed=False)[1].astype(np.intp)[copies]
+
+def _leaders(near: Closest) -> Indices:
+    """The first row of each row's group."""
+    total = len(near.others)
+    rows = leaders = np.arange(total)
+    # Anything larger may be a class of look-alikes, which a split has to divide.
+    largest = min(max(6, total // 12), 2 * NEIGHBOURS)
+    surprises = gather(lambda part: _surprises(near, part)[:, : largest - 1], total, 4096)
+    for _ in range(_ROUNDS):
+        adds_images = np.logical_or.accumulate(leaders[near.others] != leaders[:, None], axis=1)
+        surprises *= adds_images[:, : surprises.shape[1]]
+        last_kin = surprises.argmax(axis=1)
+        chosen = _beyond_chance(surprises[rows, last_kin])
+        if not len(chosen):
+            break
+        tightest_first = chosen[np.argsort(near.distances[chosen, last_kin[chosen]], kind="stable")]
+        leaders = _joined(leaders, near.others, tightest_first, last_kin, largest)
+        surprises[chosen, last_kin[chosen]] = 0
+    return leaders
+
+
+def _surprises(near: Closest, rows: slice) -> Floats:
+    """For the gap after each neighbour, −log of the chance that unrelated images leave one as wide.
+
+    If the count of images within a distance grows as its power m, a gap from d to D has the chance (d / D)^m.
+    Two points give m: the neighbours lie within D, and the whole set within about 1.
+    """
+    inner = near.distances[rows, :-1].clip(_ROUNDING, 1)
+    # The same picture in a far place shows that the set draws one shape many times, and so closes the gap.
+    outer = np.minimum(near.distances[rows, 1:], _TWIN_FACTOR * near.amplitude_distances[rows, 1:]).clip(inner, 1)
+    within = np.arange(2, inner.shape[1] + 2, dtype=np.float32)
+    power = np.log(len(near.others) / within) / (0.1 - np.log(outer))  # 0.1 keeps it finite at a distance of 1
+    return np.where(np.isfinite(near.distances[rows, 1:]), power * np.log(outer / inner), 0)
+
+
+def _beyond_chance(surprises: Floats) -> Indices:
+    """The rows whose gaps count, by Benjamini and Hochberg's step-up rule.
+
+    The risk rises with the share of rows that pass: where nearly all have kin, a modest gap is good evidence.
+    """
+    order = np.argsort(-surprises, kind="stable")
+    share = np.arange(1, len(order) + 1) / len(order)
+    passing = np.flatnonzero(surprises[order] > -np.log(share * (_RARE_KIN_RISK + _COMMON_KIN_RISK * share**2)))
+    return order[: passing.max(initial=-1) + 1]
+
+
+def _joined(leaders: Indices, others: Array, rows: Indices, last_kin: Indices, largest: int) -> Indices:
+    """Join each row in turn with its neighbours up to `last_kin`, unless the group would outgrow `largest`."""
+    parents, sizes = leaders.tolist(), np.bincount(leaders).tolist()
+
+    def leader(row: int) -> int:
+        while parents[row] != row:
+            row = parents[row]
+        return row
+
+    for row, last in zip(rows.tolist(), last_kin[rows].tolist(), strict=True):
+        groups = {leader(row), *map(leader, others[row, : last + 1].tolist())}
+        if len(groups) > 1 and (size := sum(sizes[group] for group in groups)) <= largest:
+            first = min(groups)
+            sizes[first] = size
+            for group in groups:
+                parents[group] = first
+    return np.array([leader(row) for row in range(len(parents))], np.intp)
