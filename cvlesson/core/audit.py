@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cvlesson.core import progress, ridge
+from cvlesson.core.audit_probe import FOLDS, Likeness, Reader, Seen, learn
 from cvlesson.core.augmenting import is_random, transformed
 from cvlesson.core.data import Array, Floats, Images, Indices, Levels, Rows
 from cvlesson.core.draws import generator
 from cvlesson.core.errors import counted
-from cvlesson.core.likeness import FOLDS, Likeness, Reader, Seen, learn
 from cvlesson.core.parallel import spread
 from cvlesson.core.registry import Call
 
