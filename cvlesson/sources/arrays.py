@@ -34,7 +34,7 @@ class Stored(NamedTuple):
 
     def whole(self) -> Array:
         with blaming(self.name):
-            limits.check_bytes(math.prod(self.shape) * self.dtype.itemsize, limits.MAX_COLUMN_BYTES)
+            limits.check_bytes(math.prod(self.shape) * self.dtype.itemsize, limits.MAX_FILE_BYTES)
             limits.check_count(max(self.shape, default=0))
         blocks = list(self.blocks(limits.MAX_IMAGES))
         return blocks[0] if blocks else np.empty(self.shape, self.dtype)

@@ -5,13 +5,13 @@ from cvlesson.core.errors import InputError
 MAX_PIXELS = 1 << 28  # 268 megapixels
 MAX_IMAGES = 50_000_000
 MAX_BYTES = 64 << 30
-MAX_COLUMN_BYTES = 4 << 30
+MAX_FILE_BYTES = 4 << 30  # of what is read in one piece: an image file, a table, an array of labels
+TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels an image"
 
 
 def check_pixels(height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
-        cause = f"{width}x{height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels an image"
-        raise InputError(cause, "shrink such images first")
+        raise InputError(f"{width}x{height} is {TOO_MANY_PIXELS}", "shrink such images first")
 
 
 def check_count(count: int) -> None:

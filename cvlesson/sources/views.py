@@ -61,7 +61,7 @@ class Views:
             self._keep_native(slice(start, self._filled), batch)
             advance(len(batch))
             return
-        from cvlesson.sources.decoding import quietly
+        from cvlesson.sources.quiet import quietly
 
         def take(rows: slice) -> None:
             self._decode(start + rows.start, batch[rows])
