@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core import kernels
+from cvlesson.core import kernels, progress
 from cvlesson.core.data import Array, Floats, Images, Indices, flat, floats
 from cvlesson.core.eigen import Projection, Sample, whitening
 from cvlesson.core.neighbours import nearest_rows
@@ -17,11 +17,10 @@ from cvlesson.core.steps.intensity import norm
 
 NEIGHBOURS = 24
 
-_CYCLES = 10  # of the fastest wave, across the image; finer detail is mostly noise and JPEG blocks
+_CYCLES = 8  # of the fastest wave, across the image; finer detail is mostly noise and JPEG blocks
 _STEADY_CYCLES = 3  # up to here a small shift hardly turns a phase
 _WHITENING = 0.75  # 0 leaves the outline that a whole class shares in charge; 1 gives noise an equal say
-_REACH = 1 / 14  # the longest shift, as a share of the side: 2 pixels of 28
-_SHIFTS = 9  # tried along each side
+_SHIFTS = np.linspace(-1 / 14, 1 / 14, 9)  # as shares of the side: up to 2 pixels of 28, by halves
 _CANDIDATES = 41  # well over NEIGHBOURS, since a neighbour that the sketches miss looks like a gap
 _SKETCH_SIZE = 64
 _SAMPLE_SIZE = 2048
@@ -41,8 +40,9 @@ class Closest(NamedTuple):
 def closest(images: Images, rows: Indices) -> Closest:
     """The neighbours of `images[rows]` among themselves, as places in `rows`. No such image may be flat."""
     waves = _waves(*images.shape[1:3])
-    spectra = _spectra(images, rows)
-    return _aligned(spectra, waves, _candidates(_sketches(spectra, waves)))
+    spectra = _spectra(images, rows, waves)
+    turns = _phasors(_SHIFTS, _SHIFTS, waves)
+    return _aligned(spectra, turns, _candidates(_sketches(spectra, waves)))
 
 
 def has_pattern(images: Images) -> Array:
@@ -82,10 +82,10 @@ def _thinned(values: Array, count: int) -> Array:
     return values[np.linspace(0, len(values) - 1, min(count, len(values))).astype(np.intp)]
 
 
-def _spectra(images: Images, rows: Indices) -> Array:
+def _spectra(images: Images, rows: Indices, waves: Indices) -> Array:
     """Complex rows of length 1, in which a wave counts for less the stronger it is across the set."""
     height, width = images.shape[1:3]
-    basis = _phasors(np.arange(height) / height, np.arange(width) / width, _waves(height, width))
+    basis = _phasors(np.arange(height) / height, np.arange(width) / width, waves)
 
     def transform(part: slice) -> Array:
         return (flat(norm(_grey(images[rows[part]]))) @ basis).view(np.complex64)
@@ -93,9 +93,14 @@ def _spectra(images: Images, rows: Indices) -> Array:
     spectra = gather(transform, len(rows), 256)
     power = np.square(np.abs(_thinned(spectra, _SAMPLE_SIZE))).mean(axis=0)
     weights = np.maximum(power, 1e-4 * power.max() + 1e-6) ** (-_WHITENING / 2)
+    fineness = norm(np.square(waves).sum(axis=1)[None])[0]
 
     def weigh(part: slice) -> None:
-        spectra[part] = _unit((spectra[part] * weights).view(np.float32)).view(np.complex64)
+        amplitudes = np.abs(spectra[part]) * weights
+        # Blur fades waves by the square of their frequency. Levelling that slope lets a rescaled copy match.
+        slopes = amplitudes @ fineness / np.maximum(amplitudes.sum(axis=1), 1e-20)
+        levelled = spectra[part] * (weights * np.exp(np.outer(-slopes, fineness)))
+        spectra[part] = _unit(levelled.view(np.float32)).view(np.complex64)
 
     spread(weigh, slices(len(rows), 512))
     return spectra
@@ -150,18 +155,16 @@ def _cells(sketches: Floats) -> list[tuple[Indices, Indices]]:
     return cells
 
 
-def _aligned(spectra: Array, waves: Indices, candidates: Array) -> Closest:
+def _aligned(spectra: Array, turns: Floats, candidates: Array) -> Closest:
     """The nearest of the candidates, each at the shift that suits it best."""
-    shifts = np.linspace(-_REACH, _REACH, _SHIFTS)
-    turns = _phasors(shifts, shifts, waves)
-    ones = np.ones(len(waves), np.float32)
+    ones = np.ones(spectra.shape[1], np.float32)
     shape = len(spectra), min(NEIGHBOURS, candidates.shape[1] - 1)
     found = Closest(np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.float32))
 
     def correlate(rows: Indices) -> Floats:
         cross = spectra.take(candidates[rows], axis=0)
         cross *= spectra[rows, None].conj()
-        pairs = cross.reshape(-1, len(waves))
+        pairs = cross.reshape(-1, len(ones))
         return np.stack([(turns @ pairs.view(np.float32).T).max(axis=0), np.abs(pairs) @ ones])
 
     def fill(part: slice) -> None:
@@ -171,10 +174,11 @@ def _aligned(spectra: Array, waves: Indices, candidates: Array) -> Closest:
         order = both[0].argsort(axis=1, kind="stable")
         distances, amplitude_distances = np.take_along_axis(both, order[None], axis=2)
         onward = np.minimum.accumulate(amplitude_distances[:, ::-1], axis=1)[:, ::-1]
-        for whole, columns in zip(
-            found, (np.take_along_axis(candidates[part], order, 1), distances, onward), strict=True
-        ):
+        others = np.take_along_axis(candidates[part], order, axis=1)
+        for whole, columns in zip(found, (others, distances, onward), strict=True):
             whole[part] = columns[:, : shape[1]]
+        advance(len(rows))
 
-    spread(fill, slices(len(spectra), 256))
+    with progress.task("Comparing images", len(spectra)) as advance:
+        spread(fill, slices(len(spectra), 256))
     return found

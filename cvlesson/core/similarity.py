@@ -13,11 +13,14 @@ from cvlesson.core.lookalikes import NEIGHBOURS, Closest, closest, has_pattern
 from cvlesson.core.parallel import gather
 
 _FEWEST_PIXELS = 16  # smaller images resemble each other by accident
-_ROUNDING = 1e-4  # distances below this are all the same
+_ROUNDING = 1e-5  # float32 tells no smaller distances apart
+_COPY_DISTANCE = 1e-4  # what rounding to bytes leaves, far below any sensor's noise
 _TWIN_FACTOR = 6  # a distance is seldom this many times that of the amplitudes, unless the picture has moved far
-_RARE_KIN_RISK = 0.05
-_COMMON_KIN_RISK = 0.6
-_ROUNDS = 3  # copies, of shots, of one object
+_RARE_KIN_RISK = 0.02  # the chance of a false link in a set without kin, if the power law holds
+_COMMON_KIN_RISK = 0.5  # sets without kin start to collapse at about 0.7
+_DOUBT = 50  # imagined images without kin, so that a handful cannot pass for a set of re-shots
+_CERTAIN = 100  # a surprise that passes in a set of any size
+_ROUNDS = 3  # groups may nest: copies of shots of one object
 
 
 def identical(images: Images) -> Indices:
@@ -72,7 +75,10 @@ def _surprises(near: Closest, rows: slice) -> Floats:
     outer = np.minimum(near.distances[rows, 1:], _TWIN_FACTOR * near.amplitude_distances[rows, 1:]).clip(inner, 1)
     within = np.arange(2, inner.shape[1] + 2, dtype=np.float32)
     power = np.log(len(near.others) / within) / (0.1 - np.log(outer))  # 0.1 keeps it finite at a distance of 1
-    return np.where(np.isfinite(near.distances[rows, 1:]), power * np.log(outer / inner), 0)
+    surprises = power * np.log(outer / inner)
+    # Among plain shapes wide gaps are common, but only a copy repeats another image's noise.
+    surprises[(inner < _COPY_DISTANCE) & (outer > 10 * inner)] = _CERTAIN
+    return np.where(np.isfinite(near.distances[rows, 1:]), surprises, 0)
 
 
 def _beyond_chance(surprises: Floats) -> Indices:
@@ -81,7 +87,7 @@ def _beyond_chance(surprises: Floats) -> Indices:
     The risk rises with the share of rows that pass: where nearly all have kin, a modest gap is good evidence.
     """
     order = np.argsort(-surprises, kind="stable")
-    share = np.arange(1, len(order) + 1) / len(order)
+    share = np.arange(1, len(order) + 1) / (len(order) + _DOUBT)
     passing = np.flatnonzero(surprises[order] > -np.log(share * (_RARE_KIN_RISK + _COMMON_KIN_RISK * share**2)))
     return order[: passing.max(initial=-1) + 1]
 
