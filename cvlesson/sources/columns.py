@@ -108,7 +108,7 @@ def _in_order_of(classes: Sequence[str], column: Column, is_numeric: bool) -> Co
 def part_named(name: str) -> int | None:
     """The part that a folder, file or cell stands for: train, Training Set, seg_test, test1 and the like."""
     for part, spellings in _PART_SPELLINGS.items():
-        if re.fullmatch(rf"(.*[\W_])?({spellings})([\W_]*(set|data|dataset|images|imgs|split))?\d*", name.lower()):
+        if re.fullmatch(rf"(.*[\W_])?({spellings})([\W_]*(set|data|dataset|images|imgs|split))?\d*\W*", name.lower()):
             return part
     return None
 
@@ -123,7 +123,8 @@ def parts_of(column: Column) -> Array:
     """Part numbers from their names; an empty cell is unused."""
     parts = [part_named(name) for name in column.names]
     if None in parts:
-        raise InputError(f"{column.names[parts.index(None)]!r} is not a part", "write train, validation or test")
+        hint = "write train, validation or test, or ignore these with --split-column none"
+        raise InputError(f"{column.names[parts.index(None)]!r} is not a part", hint)
     return np.array([*parts, UNUSED], np.int8)[column.codes]
 
 

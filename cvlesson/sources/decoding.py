@@ -1,6 +1,6 @@
 """The one decoder: an image file in, upright opaque pixels out, at their own depth.
 
-Pillow reads what a file is. OpenCV decodes plain files, where it is quicker, and deep colour, which Pillow cuts.
+OpenCV decodes plain files, where it is quicker, and deep ones, which Pillow cuts to 8 bits. Pillow does the rest.
 """
 
 import io
@@ -119,13 +119,14 @@ def _plain_picture(data: bytes, least_side: int | None) -> Picture | None:
     jpeg = plain_jpeg(data)
     if not (plain := jpeg or plain_png(data)):
         return None
-    height, width, channels = plain
+    height, width, channels, orientation = plain
     limits.check_pixels(height, width)
     flags = _CHANNEL_FLAGS[channels] | _REDUCTION_FLAGS[_reduction((height, width), least_side) if jpeg else 1]
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         return None
-    return Picture(pixels if channels == 3 else pixels[:, :, None], (height, width), jpeg is not None)
+    pixels = _upright(pixels if channels == 3 else pixels[:, :, None], orientation)
+    return Picture(pixels, _upright_shape(height, width, orientation), jpeg is not None)
 
 
 def _any_picture(data: bytes, least_side: int | None) -> Picture:
@@ -164,6 +165,8 @@ def _upright_shape(height: int, width: int, orientation: int) -> Shape:
 
 
 def _upright(pixels: Array, orientation: int) -> Array:
+    if orientation == 1:
+        return pixels
     turned = pixels.swapaxes(0, 1) if orientation > 4 else pixels
     down, across = (-1 if orientation in (3, 4, 7, 8) else 1), (-1 if orientation in (2, 3, 6, 7) else 1)
     return turned[::down, ::across]

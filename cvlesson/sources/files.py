@@ -12,6 +12,7 @@ from cvlesson.sources.listing import blaming
 from cvlesson.sources.reading import Reading
 
 Tree = dict[str, list[str]]  # a folder's relative path, empty or ending in a slash -> the names of its files
+Identity = tuple[int, int]  # device, inode
 
 JPEG_ENDINGS = (".jpg", ".jpeg", ".jpe", ".jfif")
 _NETPBM_ENDINGS = (".pbm", ".pgm", ".ppm", ".pnm")
@@ -25,32 +26,42 @@ _LITTER = frozenset(("__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "des
 
 
 def walk(root: Path) -> Tree:
-    """Every file but litter, in a fixed order. Links are followed, except back to a folder above."""
+    """Every file but litter, in a fixed order. A link is followed once, and never back to a folder above."""
     tree: Tree = {}
-    waiting = [("", frozenset(map(_identity, root.resolve().parents)))]
+    followed: set[tuple[Identity, str]] = set()
+    with blaming(str(root), OSError):
+        waiting = [("", frozenset(map(_identity, root.resolve().parents)))]
     while waiting:
         folder, above = waiting.pop()
         with blaming(str(root / folder), OSError):
             if (identity := _identity(root / folder)) in above:
                 continue
-            with os.scandir(root / folder) as scan:
-                entries = [entry for entry in scan if entry.name[0] != "." and entry.name.lower() not in _LITTER]
-        names, folders = [], []
-        for entry in entries:
-            # A broken link counts as a file, to be named as unreadable. Pipes and devices would block.
+            names, folders = _entries(root / folder)
+            links = {(identity, name) for name in folders if (root / folder / name).is_symlink()}
+        if names:
+            tree[folder] = sorted(names)
+        fresh = sorted((name for name in folders if (identity, name) not in followed), key=natural_order, reverse=True)
+        waiting += [(f"{folder}{name}/", above | {identity}) for name in fresh]
+        followed |= links
+    return tree
+
+
+def _entries(folder: Path) -> tuple[list[str], list[str]]:
+    """Its files and folders. A broken link is a file, to be named as unreadable; a pipe or device is neither."""
+    names, folders = [], []
+    with os.scandir(folder) as scan:
+        for entry in scan:
+            if entry.name[0] == "." or entry.name.lower() in _LITTER:
+                continue
             target = Path(entry) if entry.is_symlink() else entry
             if target.is_file() or (isinstance(target, Path) and not target.exists()):
                 names.append(entry.name)
             elif target.is_dir():
                 folders.append(entry.name)
-        if names:
-            tree[folder] = sorted(names)
-        inside = above | {identity}
-        waiting += [(f"{folder}{name}/", inside) for name in sorted(folders, key=natural_order, reverse=True)]
-    return tree
+    return names, folders
 
 
-def _identity(folder: Path) -> tuple[int, int]:
+def _identity(folder: Path) -> Identity:
     status = folder.stat()
     return status.st_dev, status.st_ino
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,23 +11,21 @@ from typing import Any
 import numpy as np
 
 from cvlesson.core import progress
-from cvlesson.core.data import Array, Images, Rows
-from cvlesson.core.errors import InputError, a_few, counted
+from cvlesson.core.data import Images, Rows
+from cvlesson.core.errors import InputError
 from cvlesson.core.kernels import SMALL_SIDE
 from cvlesson.core.registry import Call, Size
-from cvlesson.core.results import Note
 from cvlesson.sources import labelling
 from cvlesson.sources.arrays import as_array, in_memory, memory_listing, with_columns
 from cvlesson.sources.columns import Column
-from cvlesson.sources.folders import NOT_IMAGES
 from cvlesson.sources.listing import Listing, Shape, item_pixels
+from cvlesson.sources.omissions import Faults, add_faults, check_faults, refuse, with_notes
 from cvlesson.sources.opening import listing_of
 from cvlesson.sources.reading import Loaded, Reading
 from cvlesson.sources.roles import Roles
 from cvlesson.sources.views import Gathered, Plan, Views
 
 Sizings = Callable[[Call | None], Sequence[Call]]
-Faults = dict[str, list[str]]  # why -> ids
 
 _DEFAULT_READING = Reading()
 _ANY_IMAGES = Reading(need_labels=False)
@@ -36,7 +34,6 @@ _SAMPLED_HEADERS = 51
 _LOAD_ROWS = 8192
 _STREAM_ROWS = 2048
 _STREAM_PIXELS = 1 << 22
-_MOST_NAMED = 200
 
 
 def load(
@@ -71,7 +68,7 @@ def decode_images(paths: Sequence[Path], sizing: Call | None) -> Images:
     listing = labelling.settled("the list of files", Listing(np.array(names), item_pixels(names)), _ANY_IMAGES)
     with _within_memory():
         views = _filled(listing, _fixed_plan(listing, sizing))
-        _refuse(_faults(views, listing.ids, {}), "leave them out")
+        refuse(add_faults(views, listing.ids, {}), "leave them out")
         return views.gathered().images
 
 
@@ -91,24 +88,24 @@ def stream(path: Path, reading: Reading, sizing: Call | None) -> Iterator[Loaded
                 views = Views(plan, listing.ids[rows])
                 views.add(batch, advance)
                 # After a fault that will end the run, reading goes on only to name the other faults.
-                if _faults(views, listing.ids[rows], faults) and not reading.skip_unreadable:
+                if add_faults(views, listing.ids[rows], faults) and not reading.skip_unreadable:
                     continue
                 if len(views.faults) < len(batch):
                     if held is not None:
                         yield held
                     gathered = views.gathered()
                     held = _chunk(labelling.columns_at(known, rows[gathered.rows]), gathered, plan)
-        _check_faults(faults, len(listing.ids), reading)
+        check_faults(faults, len(listing.ids), reading)
         if held is not None:
-            yield _with_notes(held, listing, faults)
+            yield with_notes(held, listing, faults)
 
 
 def _loaded(name: str, listing: Listing, reading: Reading, sizings: Sizings, moments: bool) -> Loaded:
     listing = labelling.settled(name, listing, reading)
     plan = _automatic_plan(listing, sizings)._replace(moments=moments)
     views = _filled(listing, plan)
-    faults = _faults(views, listing.ids, {})
-    _check_faults(faults, len(listing.ids), reading)
+    faults = add_faults(views, listing.ids, {})
+    check_faults(faults, len(listing.ids), reading)
     gathered = views.gathered()
     read = labelling.columns_at(listing, gathered.rows) if faults else listing
     if reading.need_labels:
@@ -116,7 +113,7 @@ def _loaded(name: str, listing: Listing, reading: Reading, sizings: Sizings, mom
     if reading.group_by == "size":
         sizes, codes = np.unique(gathered.shapes, axis=0, return_inverse=True)
         read = read._replace(groups=Column(codes.ravel(), tuple(map(str, sizes.tolist()))))
-    return _with_notes(_chunk(_numbered(read), gathered, plan), read, faults)
+    return with_notes(_chunk(_numbered(read), gathered, plan), read, faults)
 
 
 def _sampled_shapes(listing: Listing) -> list[Shape]:
@@ -174,41 +171,6 @@ def _chunk(listing: Listing, gathered: Gathered, plan: Plan) -> Loaded:
         sized=gathered.sized,
     )
     return Loaded(rows, [], gathered.shapes, gathered.depth, {}, gathered.moments)
-
-
-def _with_notes(loaded: Loaded, listing: Listing, faults: Faults) -> Loaded:
-    unreadable = {f"unreadable ({why})": ids for why, ids in faults.items()}
-    skipped = {reason: ids for reason, ids in {**listing.skipped, **unreadable}.items() if ids}
-    notes = [*listing.notes, *_skip_notes(skipped), *labelling.group_notes(listing)]
-    if loaded.depth == "8-bit and 16-bit":
-        notes.append(Note("warning", "depth", "8-bit images lie among 16-bit ones, and are scaled to 0..65535."))
-    return loaded._replace(notes=notes, skipped=skipped)
-
-
-def _skip_notes(skipped: Mapping[str, list[str]]) -> Iterator[Note]:
-    for reason, ids in skipped.items():
-        text = f"Skipped {counted(len(ids), 'file' if reason == NOT_IMAGES else 'image')}, {reason}: {a_few(ids)}."
-        yield Note("info" if reason == NOT_IMAGES else "warning", "skipped", text)
-
-
-def _faults(views: Views, ids: Array, faults: Faults) -> Faults:
-    """Adds these views' faults to the ones so far."""
-    for row, why in sorted(views.faults.items()):
-        faults.setdefault(why, []).append(str(ids[row]))
-    return faults
-
-
-def _check_faults(faults: Faults, count: int, reading: Reading) -> None:
-    if sum(map(len, faults.values())) == count:
-        _refuse(faults, "no image is left; check the paths, and that these are image files")
-    if not reading.skip_unreadable:
-        _refuse(faults, "repair or remove them, or go on without them with --skip-unreadable")
-
-
-def _refuse(faults: Faults, hint: str) -> None:
-    if faults:
-        named = "; ".join(f"{a_few(ids, _MOST_NAMED)} ({why})" for why, ids in faults.items())
-        raise InputError(f"{counted(sum(map(len, faults.values())), 'image')} cannot be read: {named}", hint)
 
 
 @contextmanager

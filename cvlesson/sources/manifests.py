@@ -1,12 +1,14 @@
 """Tables that list image files, with their labels and perhaps parts and groups."""
 
 import os
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from cvlesson.core.errors import InputError, a_few, unknown
+from cvlesson.core.errors import InputError, a_few, counted, unknown
+from cvlesson.core.results import Note
 from cvlesson.sources.columns import first_named
 from cvlesson.sources.files import IMAGE_ENDINGS, paths_in, walk
 from cvlesson.sources.listing import Listing, blaming, item_pixels
@@ -51,11 +53,14 @@ def names_files(sheet: Sheet, header: Header) -> bool:
 
 def read_manifest(sheet: Sheet, header: Header, reading: Reading) -> Listing:
     start, names, path_name = header
+    notes = []
     with blaming(sheet.path.name):
         roles = roles_in(names, reading)
         if roles.label is None:
             others = [name for name in names if name and name not in (path_name, *roles)]
-            roles = roles._replace(label=others[0] if len(others) == 1 else None)
+            if len(others) == 1:
+                roles = roles._replace(label=others[0])
+                notes.append(Note("info", "layout", f"The labels are read from column {others[0]}."))
         if twice := [name for name in (path_name, *roles) if name and names.count(name) > 1]:
             raise InputError(f"two columns are called {twice[0]}", "rename one")
     rows = _rows(sheet, start, names, names.index(path_name), roles.label is not None)
@@ -63,8 +68,11 @@ def read_manifest(sheet: Sheet, header: Header, reading: Reading) -> Listing:
     folder = sheet.path.parent
     paths = _located(folder, [cell.replace("\\", "/").removeprefix("./") for cell in cells[path_name]])
     files = [os.path.join(folder, path) for path in paths]  # noqa: PTH118  (Path is slow per file)
+    if repeated := [path for path, count in Counter(paths).items() if count > 1]:
+        text = f"{sheet.path.name} lists {counted(len(repeated), 'file')} more than once: {a_few(repeated)}."
+        notes.append(Note("warning", "repeated", text))
     with blaming(sheet.path.name):
-        return with_cells(Listing(np.array(paths, str), item_pixels(files)), roles, cells, names)
+        return with_cells(Listing(np.array(paths, str), item_pixels(files), notes=tuple(notes)), roles, cells, names)
 
 
 def _rows(sheet: Sheet, start: int, names: Cells, path_index: int, is_labelled: bool) -> list[Cells]:

@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from cvlesson.core.data import Array
+from cvlesson.core.data import TRAIN, Array
 from cvlesson.core.errors import InputError, a_few
 from cvlesson.sources import limits
 from cvlesson.sources.arrays import MOST_DEFLATED, READ_ERRORS, Stored, array_listing, in_file, in_memory, with_columns
@@ -50,6 +50,9 @@ def _keys_by_part(keys: list[str]) -> dict[int | None, dict[str, str]]:
             found.setdefault(part, {})["".join(word for word in words if part_named(word) is None)] = key
     parts: dict[int | None, dict[str, str]]
     parts = {part: found[part] for part in sorted(found) if first_named(_IMAGES, list(found[part]))}
+    unparted = {key: key for key in keys if not any(key in own.values() for own in found.values())}
+    if parts and TRAIN not in parts and first_named(_IMAGES, list(unparted)):  # images beside test_images
+        return {TRAIN: unparted, **parts}
     return parts or {None: {key: key for key in keys}}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from cvlesson.core.errors import InputError
 from cvlesson.sources import idx
+from cvlesson.sources.columns import texts
 from cvlesson.sources.files import IMAGE_ENDINGS, divided, paths_in, selector, starts_as_image, walk
 from cvlesson.sources.folders import read_folder
 from cvlesson.sources.listing import Listing, blaming, item_pixels
@@ -67,7 +68,8 @@ def _folder_listing(root: Path, reading: Reading) -> Listing:
         return read_parquet_set(root, shards, reading)._replace(is_filtered=True)
     if sets := [root / path for path in paths if "idx" in path and idx.is_idx_images(path)]:
         return idx.read_idx_set(sets)._replace(is_filtered=True)
-    if reading.need_labels and (column := reading.path_column or reading.label_column or reading.split_column):
+    column = reading.path_column or reading.label_column or reading.split_column
+    if reading.need_labels and column not in (None, "none"):
         raise InputError(f"{root} holds no manifest with a column {column!r}", "give the manifest itself to --data")
     return read_folder(root, tree, reading)
 
@@ -83,7 +85,7 @@ def _through_tables(root: Path, reading: Reading) -> Listing | None:
     from cvlesson.sources.tables import read_folder_tables
 
     listing = read_folder_tables(paths, reading)
-    # A bare list of files says less than the folders do.
-    if listing is None or (listing.labels is None and listing.parts is None and listing.ids.dtype.kind == "U"):
-        return None
-    return listing
+    if listing is None or listing.labels is not None:
+        return listing
+    # A list of files without labels says less than their class folders do.
+    return listing if len({path.rpartition("/")[0] for path in texts(listing.ids)}) < 2 else None

@@ -9,6 +9,7 @@ import numpy as np
 from cvlesson.core.data import Array
 from cvlesson.core.errors import InputError
 from cvlesson.sources.arrays import array_listing, in_memory
+from cvlesson.sources.columns import natural_order
 from cvlesson.sources.listing import Listing, blaming
 from cvlesson.sources.reading import Reading
 from cvlesson.sources.roles import roles_in
@@ -43,7 +44,7 @@ def read_pixel_table(sheet: Sheet, header: Header, reading: Reading) -> Listing:
         values, cells = _parsed(sheet, header)
     listing = array_listing(in_memory(sheet.path.name, values))
     if roles.id:
-        ids = cells[roles.id]
+        ids = list(map(_whole, cells[roles.id]))
         are_numbers = all(re.fullmatch(r"0|[1-9][0-9]{0,17}", cell) for cell in ids)
         listing = listing._replace(ids=np.array(ids, str).astype(np.intp if are_numbers else str))
     if roles.label:
@@ -57,9 +58,8 @@ def _parsed(sheet: Sheet, header: Header) -> tuple[Array, dict[str, Cells]]:
     """The pixels in the narrowest type that holds them, and the cells of the other columns."""
     start, names, pixels = header
     filler = f'{sheet.separator}" \t'
-    lines = [
-        line for line in sheet.lines[start:] if line.strip(filler) and line != sheet.lines[start - 1] * bool(start)
-    ]
+    header_again = sheet.lines[start - 1] if start else ""
+    lines = [line for line in sheet.lines[start:] if line.strip(filler) and line != header_again]
     if not lines:
         raise InputError("there are no rows under the header", "check that it was written in full")
     # Bytes parse several times faster than floats, and other values fail at once.
@@ -67,17 +67,27 @@ def _parsed(sheet: Sheet, header: Header) -> tuple[Array, dict[str, Cells]]:
         cells: dict[int, Cells] = {index: [] for index in sorted(set(range(len(names))) - set(pixels))}
         keepers: Any = {index: _keeper(kept) for index, kept in cells.items()}
         try:
-            table = np.loadtxt(lines, dtype, None, sheet.separator, keepers, ndmin=2, quotechar='"')
+            table = np.loadtxt(
+                (f"{line}\n" for line in lines), dtype, None, sheet.separator, keepers, ndmin=2, quotechar='"'
+            )
         except (ValueError, OverflowError):
             continue
         if table.shape[1] == len(names):
-            return _narrowed(table.take(pixels, axis=1)), {names[index]: kept for index, kept in cells.items()}
+            return _narrowed(table.take(_by_number(names, pixels), axis=1)), {
+                names[index]: kept for index, kept in cells.items()
+            }
     raise _first_fault(sheet, header)
+
+
+def _by_number(names: Cells, pixels: list[int]) -> list[int]:
+    """Sorting columns by name puts pixel10 before pixel2; the numbers give the order back."""
+    are_alike = len({re.sub(r"\d+", "", names[index]) for index in pixels}) == 1
+    return sorted(pixels, key=lambda index: natural_order(names[index])) if are_alike else pixels
 
 
 def _keeper(kept: Cells) -> Callable[[str], int]:
     def keep(cell: str) -> int:
-        kept.append(tidy(tidy(cell).removeprefix('"').removesuffix('"') if cell.startswith(" ") else cell))
+        kept.append(tidy(cell.strip().strip('"') if cell.startswith(" ") else cell))
         return 0
 
     return keep

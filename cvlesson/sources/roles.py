@@ -35,7 +35,7 @@ def roles_in(present: Sequence[str], reading: Reading, kind: str = "column") -> 
     group = None if reading.group_by in GROUPINGS_WITHOUT_COLUMN else reading.group_by
     return Roles(
         label=named(reading.label_column, LABELS, present, kind),
-        part=named(reading.split_column, PARTS, present, kind),
+        part=None if reading.split_column == "none" else named(reading.split_column, PARTS, present, kind),
         group=named(group, GROUPS if reading.group_by == "auto" else (), present, kind),
         id=first_named(IDS, present),
     )

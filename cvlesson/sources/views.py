@@ -10,7 +10,7 @@ import numpy as np
 
 from cvlesson.core.data import BYTE, Array, Images, Indices, Levels
 from cvlesson.core.errors import InputError
-from cvlesson.core.parallel import jobs, slices, spread
+from cvlesson.core.parallel import jobs, slices, spread, using_jobs
 from cvlesson.core.progress import Advance
 from cvlesson.core.registry import Call
 from cvlesson.sources import colour, limits
@@ -18,6 +18,7 @@ from cvlesson.sources.listing import Batch, Item, Shape
 
 _LEAST_DECODED_SIDE = 256
 _FILES_PER_CHUNK = 64
+_TINY_PIXELS = 32 * 32  # these decode in less time than threads take to hand over the interpreter
 _WORD = Levels(0.0, 65535.0)
 _DEPTHS = {"uint8": "8-bit", "uint16": "16-bit"}
 _NATIVE, _MOMENTS = "native", "moments"
@@ -69,7 +70,8 @@ class Views:
 
         # Large files go a few at a time, so that no core is left with a long tail.
         size = _FILES_PER_CHUNK if self._plan.native else min(_FILES_PER_CHUNK, 1 + len(batch) // (64 * jobs()))
-        with quietly():
+        are_tiny = self._plan.native is not None and math.prod(self._plan.native) <= _TINY_PIXELS
+        with quietly(), using_jobs(1 if are_tiny else jobs()):
             spread(take, slices(len(batch), size))
 
     def gathered(self) -> Gathered:

@@ -1,0 +1,51 @@
+"""Says what was left out: in one error for unreadable images, or in notes beside the rows."""
+
+from collections.abc import Iterator, Mapping
+
+from cvlesson.core.data import Array
+from cvlesson.core.errors import InputError, a_few, counted
+from cvlesson.core.results import Note
+from cvlesson.sources import labelling
+from cvlesson.sources.folders import NOT_IMAGES
+from cvlesson.sources.listing import Listing
+from cvlesson.sources.reading import Loaded, Reading
+from cvlesson.sources.views import Views
+
+Faults = dict[str, list[str]]  # why -> ids
+
+_MOST_NAMED = 200
+
+
+def with_notes(loaded: Loaded, listing: Listing, faults: Faults) -> Loaded:
+    unreadable = {f"unreadable ({why})": ids for why, ids in faults.items()}
+    skipped = {reason: ids for reason, ids in {**listing.skipped, **unreadable}.items() if ids}
+    notes = [*listing.notes, *_skip_notes(skipped), *labelling.group_notes(listing)]
+    if loaded.depth == "8-bit and 16-bit":
+        notes.append(Note("warning", "depth", "8-bit images lie among 16-bit ones, and are scaled to 0..65535."))
+    return loaded._replace(notes=notes, skipped=skipped)
+
+
+def _skip_notes(skipped: Mapping[str, list[str]]) -> Iterator[Note]:
+    for reason, ids in skipped.items():
+        text = f"Skipped {counted(len(ids), 'file' if reason == NOT_IMAGES else 'image')}, {reason}: {a_few(ids)}."
+        yield Note("info" if reason == NOT_IMAGES else "warning", "skipped", text)
+
+
+def add_faults(views: Views, ids: Array, faults: Faults) -> Faults:
+    """Adds these views' faults to the ones so far."""
+    for row, why in sorted(views.faults.items()):
+        faults.setdefault(why, []).append(str(ids[row]))
+    return faults
+
+
+def check_faults(faults: Faults, count: int, reading: Reading) -> None:
+    if sum(map(len, faults.values())) == count:
+        refuse(faults, "no image is left; check the paths, and that these are image files")
+    if not reading.skip_unreadable:
+        refuse(faults, "repair or remove them, or go on without them with --skip-unreadable")
+
+
+def refuse(faults: Faults, hint: str) -> None:
+    if faults:
+        named = "; ".join(f"{a_few(ids, _MOST_NAMED)} ({why})" for why, ids in faults.items())
+        raise InputError(f"{counted(sum(map(len, faults.values())), 'image')} cannot be read: {named}", hint)

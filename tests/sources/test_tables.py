@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+
+from cvlesson.core.data import TEST, TRAIN, VALIDATION
+from cvlesson.sources import Reading, load
+
+LABELS = ["größe", "007", "None", "=wide, flat"] * 2
+PARTS = ["train"] * 4 + ["validation"] * 2 + ["test"] * 2
+PATHS = [f"images/{index}.png" for index in range(8)]
+SAVED_AS = {
+    "clean": lambda text: text.encode(),
+    "semicolons": lambda text: text.replace(",", ";").replace("; ", ", ").encode(),
+    "tabs": lambda text: text.replace(",", "\t").replace("\t ", ", ").encode(),
+    "excel": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "windows-1252": lambda text: text.encode("cp1252"),
+    "title": lambda text: f"Pictures; by path,,\n\n{text}".encode(),
+    "title in Chinese": lambda text: f"糠苯斧辟\n{text}".encode(),
+    "empty rows": lambda text: text.replace("\n", "\n,,\n\n").encode(),
+    "capitals": lambda text: text.replace("label", "LABEL").replace("train", "Train").encode(),
+    "total": lambda text: f"{text}Total,8,8\n".encode(),
+    "joined": lambda text: (text + text.partition("\n")[0]).encode(),
+}
+
+
+def table(header, firsts, lasts=("",) * 8):
+    cells = [label if label[0] != "=" else f'"\'{label}"' for label in LABELS]
+    rows = (f"{first},{cell},{part}{last}" for first, cell, part, last in zip(firsts, cells, PARTS, lasts, strict=True))
+    return "\n".join([header, *rows]) + "\n"
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_manifest_reads_the_same_however_it_was_saved(put, pictures, names, form):
+    put(*PATHS)
+    rows = load(put("list.csv", content=SAVED_AS[form](table("path,label,split", PATHS)))).rows
+    assert np.array_equal(rows.images[..., 0], pictures[:8])
+    assert (rows.ids.tolist(), names(rows)) == (PATHS, LABELS)
+    assert rows.parts.tolist() == [TRAIN] * 4 + [VALIDATION] * 2 + [TEST] * 2
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_pixel_table_reads_the_same_however_it_was_saved(put, pictures, names, form):
+    squares = pictures[:8, :3, :3]
+    header = "id,label,split," + ",".join(f"pixel{index}" for index in range(9))
+    text = table(header, range(10, 18), ["".join(f",{value}" for value in one.ravel()) for one in squares])
+    rows = load(put("pixels.csv", content=SAVED_AS[form](text))).rows
+    assert rows.images.dtype == np.uint8 and np.array_equal(rows.images[..., 0], squares)
+    assert (rows.ids.tolist(), names(rows), rows.parts[-1]) == (list(range(10, 18)), LABELS, TEST)
+
+
+def test_pixel_columns_go_by_their_numbers_and_keep_fractions(put):
+    rows = load(put("a.csv", content="pixel3,pixel1,label,pixel2,pixel0\n4,2,a,3,-0.5\n0,0,b,0,0\n")).rows
+    assert rows.images[0].ravel().tolist() == [-0.5, 2, 3, 4] and rows.levels is None
+
+
+def test_a_pixel_table_needs_no_header(tmp_path, pictures):
+    np.savetxt(tmp_path / "a.csv", np.column_stack([np.arange(12) % 2, pictures[:, :5, :5].reshape(12, -1)]), "%e", ",")
+    rows = load(tmp_path / "a.csv").rows
+    assert rows.classes == ("0", "1") and np.array_equal(rows.images[..., 0], pictures[:, :5, :5])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "images/0.png,a\nimages/1.png,b\n",
+        "photo,animal\nimages\\0.png,a\n./images/1.png,b\n",
+        "id,breed\n0,a\n1,b\n",
+        ",File Name,Class\n0,0.png,a\n1,1.png,b\n",
+        "path,label\nC:\\data\\images\\0.png,a\nC:\\data\\images\\1.png,b\n",
+    ],
+)
+def test_a_folder_is_read_through_its_manifest_in_the_usual_styles(put, tmp_path, names, text):
+    put(*PATHS)
+    put("labels.csv", content=text)
+    rows = load(tmp_path).rows
+    assert (rows.ids.tolist(), names(rows)) == (PATHS[:2], ["a", "b"])
+
+
+def test_a_manifest_for_each_part_gives_the_split(put, tmp_path, refusal):
+    put(*PATHS)
+    put("train.csv", content="path,label\nimages/0.png,a\nimages/1.png,b\n")
+    put("test.csv", content="path,label\nimages/2.png,b\n")
+    assert load(tmp_path).rows.parts.tolist() == [TRAIN, TRAIN, TEST]
+    put("other.csv", content="path,label\nimages/2.png,b\n")
+    assert "several manifests" in refusal(tmp_path)
+
+
+def test_a_table_of_something_else_leaves_class_folders_alone(put, tmp_path):
+    put("a/1.png", "b/1.png")
+    put("classes.csv", content="id,name\n0,apple\n1,bean\n")
+    assert load(tmp_path).rows.classes == ("a", "b")
+
+
+def test_options_name_the_columns(put, names):
+    put(*PATHS)
+    rows = "".join(f"{PATHS[i]},x,{'ab'[i % 2]},{PARTS[2 * i]},{who}\n" for i, who in enumerate(["p", "p", "", "q"]))
+    path = put("a.csv", content=f"shot,label,kind,fold,who\n{rows}")
+    loaded = load(path, Reading(path_column="shot", label_column="KIND", split_column="fold", group_by="who"))
+    assert names(loaded.rows) == list("abab") and loaded.rows.parts.tolist() == [TRAIN, TRAIN, VALIDATION, TEST]
+    assert loaded.rows.groups.tolist() == [0, 0, 2, 1] and loaded.notes[0].code == "ungrouped"
+
+
+def test_a_group_column_is_used_unless_grouping_is_off(put):
+    put(*PATHS)
+    path = put("a.csv", content="path,label,group\nimages/0.png,a,7\nimages/1.png,b,7\n")
+    assert load(path).rows.groups.tolist() == [0, 0]
+    assert load(path, Reading(group_by="none")).rows.groups is None
+
+
+def test_labels_that_differ_in_case_are_one_class_but_letters_are_not(put):
+    put(*PATHS)
+    rows = "".join(f"{path},{label}\n" for path, label in zip(PATHS, ["cat", "cat", "Cat", "a", "A"], strict=False))
+    loaded = load(put("a.csv", content=f"path,label\n{rows}"))
+    assert loaded.rows.classes == ("A", "a", "cat") and "Cat as cat" in loaded.notes[0].text
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("path,label\nimages/0.png,a\nimages/99.png,b\n", {}, "images/99.png (missing file)"),
+        ("path,label\nimages/0.png,a\nimages,b\n", {}, "images (is a directory)"),
+        ("path,label\nimages/0.png,a\n,b\n", {}, "line 3"),
+        ("path,label,split\nimages/0.png,a,train\nimages/1.png,b,tarin\n", {}, "'tarin' is not a part"),
+        ("path,x,z\nimages/0.png,a,b\n", {}, "--label-column"),
+        ("path,label\nimages/0.png,a\n", {"label_column": "lable"}, "did you mean label?"),
+        ("path,label\n", {}, "no images"),
+        ("width,height\n1,2\n", {}, "no column of image paths"),
+        ("label;pixel0\na;1\nb;0,5\nb;1\nb;1\nb;1\n", {}, "line 3, column pixel0: '0,5'"),
+        ("label,pixel0,pixel1\na,1,2\nb,1\n", {}, "line 3 has 2 cells"),
+    ],
+)
+def test_a_faulty_table_names_the_cause(put, refusal, text, options, cause):
+    put(*PATHS)
+    assert cause in refusal(put("a.csv", content=text), **options)
