@@ -25,7 +25,7 @@ _CANDIDATES = 41  # well over NEIGHBOURS, since a neighbour that the sketches mi
 _SKETCH_SIZE = 64
 _SAMPLE_SIZE = 2048
 _CELL_SIZE = 400
-_CELLS_PER_IMAGE = 3
+_CELLS_PER_IMAGE = 4
 _LARGEST_SEARCH = 5000
 
 

@@ -4,17 +4,18 @@ No distance marks kin in every data set, but a gap does: the shots of one source
 for longer than chance explains. docs/grouping.md has the reasoning and the figures.
 """
 
+from collections.abc import Iterable
 from hashlib import sha256
 
 import numpy as np
 
-from cvlesson.core.data import Array, Floats, Images, Indices
+from cvlesson.core.data import Floats, Images, Indices
 from cvlesson.core.lookalikes import NEIGHBOURS, Closest, closest, has_pattern
 from cvlesson.core.parallel import gather
 
 _FEWEST_PIXELS = 16  # smaller images resemble each other by accident
 _ROUNDING = 1e-5  # float32 tells no smaller distances apart
-_COPY_DISTANCE = 1e-4  # what rounding to bytes leaves, far below any sensor's noise
+_COPY_DISTANCE = 3e-4  # what rounding to bytes leaves, far below any sensor's noise
 _TWIN_FACTOR = 6  # a distance is seldom this many times that of the amplitudes, unless the picture has moved far
 _RARE_KIN_RISK = 0.02  # the chance of a false link in a set without kin, if the power law holds
 _COMMON_KIN_RISK = 0.5  # sets without kin start to collapse at about 0.7
@@ -58,9 +59,11 @@ def _leaders(near: Closest) -> Indices:
         chosen = _beyond_chance(surprises[rows, last_kin])
         if not len(chosen):
             break
-        tightest_first = chosen[np.argsort(near.distances[chosen, last_kin[chosen]], kind="stable")]
-        leaders = _joined(leaders, near.others, tightest_first, last_kin, largest)
-        surprises[chosen, last_kin[chosen]] = 0
+        chosen = chosen[np.argsort(near.distances[chosen, last_kin[chosen]], kind="stable")]  # the tightest first
+        gaps = chosen, last_kin[chosen]
+        circles = ([row, *near.others[row, : last + 1].tolist()] for row, last in np.transpose(gaps).tolist())
+        leaders = _joined(leaders, zip(circles, surprises[gaps].tolist(), strict=True), largest)
+        surprises[gaps] = 0
     return leaders
 
 
@@ -77,7 +80,7 @@ def _surprises(near: Closest, rows: slice) -> Floats:
     power = np.log(len(near.others) / within) / (0.1 - np.log(outer))  # 0.1 keeps it finite at a distance of 1
     surprises = power * np.log(outer / inner)
     # Among plain shapes wide gaps are common, but only a copy repeats another image's noise.
-    surprises[(inner < _COPY_DISTANCE) & (outer > 10 * inner)] = _CERTAIN
+    surprises[(inner < _COPY_DISTANCE) & (outer > 20 * inner)] = _CERTAIN
     return np.where(np.isfinite(near.distances[rows, 1:]), surprises, 0)
 
 
@@ -92,8 +95,8 @@ def _beyond_chance(surprises: Floats) -> Indices:
     return order[: passing.max(initial=-1) + 1]
 
 
-def _joined(leaders: Indices, others: Array, rows: Indices, last_kin: Indices, largest: int) -> Indices:
-    """Join each row in turn with its neighbours up to `last_kin`, unless the group would outgrow `largest`."""
+def _joined(leaders: Indices, circles: Iterable[tuple[list[int], float]], largest: int) -> Indices:
+    """Join the rows within each gap, given with its surprise, unless their group would outgrow `largest`."""
     parents, sizes = leaders.tolist(), np.bincount(leaders).tolist()
 
     def leader(row: int) -> int:
@@ -101,9 +104,13 @@ def _joined(leaders: Indices, others: Array, rows: Indices, last_kin: Indices, l
             row = parents[row]
         return row
 
-    for row, last in zip(rows.tolist(), last_kin[rows].tolist(), strict=True):
-        groups = {leader(row), *map(leader, others[row, : last + 1].tolist())}
-        if len(groups) > 1 and (size := sum(sizes[group] for group in groups)) <= largest:
+    for circle, surprise in circles:
+        groups = set(map(leader, circle))
+        if len(groups) == 1:
+            continue
+        # A faint gap may bring in strays, but it takes a clear one to fuse whole groups.
+        fused = sum(sizes[group] > 1 for group in groups)
+        if (size := sum(sizes[group] for group in groups)) <= largest and (fused < 2 or surprise >= fused):
             first = min(groups)
             sizes[first] = size
             for group in groups:
