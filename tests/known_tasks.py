@@ -23,7 +23,6 @@ class Task(NamedTuple):
     draw: object
     breaks: dict
     harmless: str  # transforms under which no class becomes another
-    unknown: dict  # a transform's classes whose fate the construction leaves open
     held_out: bool
 
     @property
@@ -61,19 +60,18 @@ def outcomes(task, per_class, seed):
     calls = [parse_call("transform", text) for text in task.transforms]
     for place, finding in enumerate(audit(task.rows(per_class, seed), calls, BYTE, seed)):
         text, name = task.transforms[place // len(task.classes)], task.classes[finding.label]
-        if name not in task.unknown.get(text, "").split():
-            targets, share = task.breaks.get(text, {}).get(name, ((), 0.0))
-            alarm = finding.verdict == "becomes"
-            found = alarm and task.classes[finding.becomes] in targets
-            yield Outcome(finding, bool(targets), alarm, found, share, share == 1 and len(targets) == 1)
+        targets, share = task.breaks.get(text, {}).get(name, ((), 0.0))
+        alarm = finding.verdict == "becomes"
+        found = alarm and task.classes[finding.becomes] in targets
+        yield Outcome(finding, bool(targets), alarm, found, share, share == 1 and len(targets) == 1)
 
 
 TASKS = {}
 
 
-def task(classes, breaks=None, harmless="", unknown=None, held_out=False):
+def task(classes, breaks=None, harmless="", held_out=False):
     def register(draw):
-        parts = tuple(classes.split()), draw, breaks or {}, harmless, unknown or {}, held_out
+        parts = tuple(classes.split()), draw, breaks or {}, harmless, held_out
         TASKS[draw.__name__] = Task(draw.__name__, *parts)
 
     return register
@@ -278,3 +276,50 @@ def sides(rng, name, look):
 def grain(rng, name, look):
     noise = rng.uniform(1, 5) if name == "clean" else rng.uniform(16, 26)
     return paint(rng, look._replace(noise=noise), any_shape(rng, look), ground=(70, 110), contrast=(40, 80))
+
+
+@task(
+    "0 1 2 3 4 5 6 7 8 9",
+    {"hflip": cycle("2 5"), "rot180": cycle("6 9")},
+    "jitter rotate zoom exposure noise blur invert",
+)
+def slanted_meter(rng, name, look):
+    segments = [[(x - 0.06 * y + 0.1, y) for x, y in _SEGMENTS[part]] for part in _LIT[int(name)]]
+    digit = strokes(rng, look, segments, tilt=1, wander=0.025, size=(0.7, 0.76))
+    return paint(rng, look, digit, ground=(150, 200), contrast=(-130, -90))[:, look.side // 6 : -(look.side // 6)]
+
+
+@task(
+    "up right down left",
+    {"hflip": cycle("left right"), "vflip": cycle("up down"), "rot90": cycle("up right down left")},
+    "jitter rotate zoom exposure contrast noise blur invert",
+)
+def lit_gauge(rng, name, look):
+    needle = strokes(rng, look, [[(0, 0), (0, -1)]], width=0.15, angle=_HEADINGS[name], tilt=15, wander=0.03)
+    badge = strokes(rng, look, [arc(-0.75, -0.75, 0.12)], tilt=0, wander=0.01, size=(1, 1), fill=True)
+    return paint(rng, look, needle + 0.7 * badge + np.linspace(0.3, 0, look.side)[:, None])
+
+
+@task(
+    "sound chipped", {"cutout": turns("chipped", "sound", None)}, f"{TURNS} jitter rotate zoom exposure contrast noise"
+)
+def chips(rng, name, look):
+    chip = strokes(rng, look, [arc()], wander=0.1, size=(0.08, 0.12), fill=True) * (name == "chipped")
+    grain = 0.1 * waves(rng, look, rng.uniform(8, 20), rng.uniform(0, 180))
+    return paint(rng, look, chip + grain, ground=(60, 120), contrast=(90, 130))
+
+
+@task("sharp soft", {"blur:7": turns("sharp", "soft")}, f"{TURNS} jitter exposure brightness invert cutout")
+def focus(rng, name, look):
+    scene = np.maximum(*(any_shape(rng, look, wander=0.25, size=(0.3, 0.5)) for _ in range(2)))
+    scene = cv2.GaussianBlur(scene, (0, 0), rng.uniform(1.1, 1.7)) if name == "soft" else scene
+    return paint(rng, look._replace(noise=look.noise / 3), scene)
+
+
+@task("ring cross triangle square", harmless=f"{MILD} {TURNS} invert")
+def faint_in_clutter(rng, name, look):
+    corners = {"ring": 24, "triangle": 3, "square": 4}.get(name)
+    lines = [arc(corners=corners)] if corners else [[(-1, 0), (1, 0)], [(0, -1), (0, 1)]]
+    clutter = 0.25 * waves(rng, look, rng.uniform(8, 30), rng.uniform(0, 180))
+    mark = strokes(rng, look, lines, tilt=25, wander=0.17, size=(0.4, 0.6))
+    return paint(rng, look, mark + clutter, ground=(60, 140), contrast=(30, 70))

@@ -4,14 +4,15 @@ Copies that a probe reads as another class prove nothing, since odd images drift
 counts as a break only once it passes the round trip or the collision test.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cvlesson.core import progress, ridge
-from cvlesson.core.audit_probe import FOLDS, Likeness, Reader, Seen, learn
+from cvlesson.core import progress
+from cvlesson.core.audit_probe import FOLDS, Reader, learn, unit
 from cvlesson.core.augmenting import is_random, transformed
 from cvlesson.core.data import Array, Floats, Images, Indices, Levels, Rows
 from cvlesson.core.draws import generator
@@ -19,7 +20,7 @@ from cvlesson.core.errors import counted
 from cvlesson.core.parallel import spread
 from cvlesson.core.registry import Call
 
-SAMPLE_ROWS = 1500  # shared evenly among the classes
+SAMPLE_ROWS = 1200  # shared evenly among the classes
 ENOUGH_IMAGES = 24  # many classes get this many each, up to MAX_ROWS in all
 MAX_ROWS = 5000
 MIN_IMAGES = 10
@@ -27,9 +28,11 @@ MIN_SOURCES = 4
 
 _MOST_COPIES = 8
 _PAIR_ROWS = 160  # of each side, in a collision test
-_LEAST_GAP = 0.25
+_EXAMPLE_ROWS = 160
+_LEAST_GAP = 0.25  # below this the probe cannot tell two classes apart
 _LEAST_SHARE = 0.08
-_SURE = 3.0  # standard errors
+_SURE = 2.5  # standard errors, for a drift that must then pass a second test
+_SKILLED = 3.6  # standard errors; more, since the views were weighed on the same rows
 
 Verdict = Literal["becomes", "suspect", "no-break-found", "cannot-tell"]
 
@@ -97,22 +100,25 @@ class _Probe:
         self.rows, self.images, self.levels, self.seed = chosen, rows.images[chosen], levels, seed
         self.classes, labels = np.unique(rows.labels[chosen], return_inverse=True)
         _, first, sources = np.unique(_sources(rows)[chosen], return_index=True, return_inverse=True)
-        folds = (first.argsort().argsort() % FOLDS)[sources]
+        folds = (first.argsort().argsort() % FOLDS)[sources]  # dealt class by class
         self.likeness, self.real = learn(self.images, levels, labels, folds, sources)
         gram = self.likeness.between(self.real.views, self.real.views)
         self.reader = Reader.of(gram, labels, folds)
         self.read = self.reader.scores(gram, folds).argmax(axis=1)
-        self.confusion = _confusion(labels, self.read)
+        self.confusion = self.real.confusion(self.read)
         self.gaps = np.diag(self.confusion) - self.confusion  # [a, b]: how much more often b than a is read as b
-        self.alike = _class_means(gram, self.real)
+        self.alike = self.real.class_likeness(gram)
         self.apart = _distances(self.alike, self.alike, self.alike)
+        self.centres = self.likeness.centres(self.real)
+        others = np.where(np.eye(len(self.classes)), np.inf, self.gaps)
+        self.rivals, self.clarity = others.argmin(axis=0), others.min(axis=0)
 
-    def rival(self, a: int) -> int | None:
-        """A class that the probe cannot tell from this one, if there is any."""
-        gaps = np.where(np.arange(len(self.classes)) == a, np.inf, self.gaps[:, a])
-        b = int(gaps.argmin())
-        error = np.hypot(*(_mean_and_error(self.read == a, self.real, label)[1] for label in (a, b)))
-        return b if gaps[b] < max(_LEAST_GAP, 2 * error) else None
+    def tells_apart(self, a: int, b: int) -> bool:
+        """Whether b is read as b clearly more often than a is."""
+        by_source = math.hypot(*(self.real.mean_and_error(self.read == b, label)[1] for label in (a, b)))
+        rate = self.confusion[[a, b], b].mean()
+        by_chance = math.sqrt(rate * (1 - rate) * (1 / np.bincount(self.real.labels)[[a, b]]).sum())
+        return bool(self.gaps[a, b] >= max(_LEAST_GAP, _SKILLED * max(by_source, by_chance)))
 
 
 class _Copies:
@@ -129,7 +135,10 @@ class _Copies:
         self.kernel = probe.likeness.between(self.seen.views, probe.real.views)
         self.read = probe.reader.scores(self.kernel, self.seen.folds).argmax(axis=1)
         self.read_before = probe.read[originals]
-        self.moves = (_confusion(self.seen.labels, self.read) - probe.confusion) / probe.gaps.clip(_LEAST_GAP)
+        # [a, b]: the share of a that turns into b, allowing for the probe's own mistakes.
+        self.moves = (self.seen.confusion(self.read) - probe.confusion) / probe.gaps.clip(_LEAST_GAP)
+        self.centres = probe.likeness.centres(self.seen)
+        self.bearings = _cosines(self.centres, probe.centres)
 
     def _copy(self, images: Images, copy: int = 0) -> Images:
         return transformed(self.call, images, self.probe.levels, self.probe.seed, copy)
@@ -138,26 +147,31 @@ class _Copies:
         return [self._judge(a) for a in range(len(self.probe.classes))]
 
     def _judge(self, a: int) -> Finding:
-        classes, moves = self.probe.classes.tolist(), self.moves[a]
-        finding = Finding(self.call, classes[a], "no-break-found", share=0.0)
-        drifts = [int(b) for b in np.argsort(-moves, kind="stable")[:4] if b != a and self._drifts(a, b)]
-        if targets := [b for b in drifts if self._round_trips(a, b) or self._collides(a, b)]:
-            b, share = targets[0], min(1.0, float(moves[targets].sum()))
-            whole = len(targets) == 1 and self._is_whole(a, b)
-            return Finding(self.call, classes[a], "becomes", classes[b], share, whole, example=self._example(a, b))
-        if self.probe.rival(a) is not None:
-            return Finding(self.call, classes[a], "cannot-tell", reason="the probe cannot tell it from other classes")
-        if drifts and (share := min(1.0, float(moves[drifts].sum()))) >= 0.5 and not self._keeps_its_place(a):
-            reason = "copies are misread, but do not pass for another class"
-            return Finding(self.call, classes[a], "suspect", classes[drifts[0]], share, reason=reason)
-        return finding
+        def finding(verdict: Verdict, targets: list[int], reason: str = "") -> Finding:
+            target = int(self.probe.classes[targets[0]]) if targets else None
+            share = None if verdict == "cannot-tell" else min(1.0, float(self.moves[a, targets].sum()))
+            return Finding(self.call, int(self.probe.classes[a]), verdict, target, share, reason=reason)
+
+        drifts = [int(b) for b in np.argsort(-self.moves[a], kind="stable")[:4] if b != a and self._drifts(a, b)]
+        support = {b: "becomes" if self._round_trips(a, b) else self._collision(a, b) for b in drifts}
+        if targets := [b for b in drifts if support[b] == "becomes"]:
+            found = finding("becomes", targets)._replace(example=self._example(a, targets[0]))
+            left = self._share_if_whole(a, targets)
+            return found if left is None else found._replace(share=left, remappable=True)
+        if not self.probe.tells_apart(self.probe.rivals[a], a):
+            return finding("cannot-tell", [], "the probe cannot tell it from other classes")
+        if targets := [b for b in drifts if support[b] == "suspect"]:
+            return finding("suspect", targets, "some copies are hard to tell from another class")
+        if self.moves[a, drifts].sum() >= 0.5 and not self._only_unfamiliar(a, drifts[0]):
+            return finding("suspect", drifts, "copies are misread, but do not pass for another class")
+        return finding("no-break-found", [])
 
     def _change(self, a: int, b: int) -> tuple[float, float]:
         """How much more often copies of a are read as b than their originals are, and its standard error."""
-        return _mean_and_error((self.read == b) * 1.0 - (self.read_before == b), self.seen, a)
+        return self.seen.mean_and_error((self.read == b) * 1.0 - (self.read_before == b), a)
 
     def _drifts(self, a: int, b: int) -> bool:
-        if self.moves[a, b] < _LEAST_SHARE or self.probe.gaps[a, b] < _LEAST_GAP:
+        if self.moves[a, b] < _LEAST_SHARE or not self.probe.tells_apart(a, b):
             return False
         change, error = self._change(a, b)
         return change > _SURE * error
@@ -167,74 +181,85 @@ class _Copies:
         return self.probe.likeness.between(self.first.views, self.first.views)
 
     @cached_property
-    def _apart(self) -> tuple[Array, Array]:
-        """[a, b]: from copies of a to real b; and the same without what the transform does to all classes alike."""
-        real = self.probe.real
-        means = _class_means(self._gram, real), _class_means(self.kernel[: len(real.labels)], real), self.probe.alike
-        centring = np.eye(len(self.moves)) - 1 / len(self.moves)
-        return _distances(*means), _distances(*(centring @ mean @ centring for mean in means))
+    def _apart(self) -> Array:
+        """[a, b]: the distance from copies of a to real b."""
+        across = self.kernel[: len(self._gram)]
+        return _distances(self.first.class_likeness(self._gram), self.first.class_likeness(across), self.probe.alike)
 
     @cached_property
     def _moves_back(self) -> Array:
         """[b, a]: how far real b passes for copies of a, to a probe that has seen only copies."""
-        labels, folds = self.first.labels, self.first.folds
-        reader = Reader.of(self._gram, labels, folds)
-        kernel = self.kernel[: len(labels)].T
-        own, real = (_confusion(labels, reader.scores(k, folds).argmax(axis=1)) for k in (self._gram, kernel))
+        reader = Reader.of(self._gram, self.first.labels, self.first.folds)
+        own, real = (
+            self.first.confusion(reader.scores(kernel, self.first.folds).argmax(axis=1))
+            for kernel in (self._gram, self.kernel[: len(self._gram)].T)
+        )
         return (real - own) / (np.diag(own) - own).clip(_LEAST_GAP)
 
     def _round_trips(self, a: int, b: int) -> bool:
-        """Copies of a lie among real b, and each passes for the other."""
-        if self.moves[a, b] < 0.25:
+        """Copies of a and real b each pass for the other, and lie together."""
+        probe, forth = self.probe, min(1.0, self.moves[a, b])
+        if forth < 0.25:
             return False
-        apart = self.probe.apart
-        distance, aligned = (distances[a, b] for distances in self._apart)
+        distance, before = self._apart[a, b], probe.apart[a, b]
         # A mirrored seven-segment 3 is near a 6, but so is a 5: copies must come nearer than real classes do.
-        spacing = max(np.delete(apart[label], label).min() for label in (a, b))
-        if not (distance < min(0.8 * apart[a, b], 0.87 * spacing) or min(distance, aligned) < 0.4 * apart[a, b]):
+        spacing = max(np.delete(probe.apart[label], label).min() for label in (a, b))
+        width = math.sqrt(max(0.0, 1 - (probe.alike[a, a] + probe.alike[b, b]) / 2))
+        mingles = distance < min(0.8 * before, 0.9 * spacing, 0.95 * width) and probe.clarity[[a, b]].min() >= 0.6
+        # A fixed background that moves too keeps all copies away, yet the classes still trade places.
+        footprint = np.quantile(self._apart.min(axis=1), 0.25) if len(self.moves) > 2 else 0.0
+        trades = forth >= 0.9 and self.bearings[a, b] >= 0.5 and distance < max(1.2 * footprint, 0.65 * before)
+        if not (mingles or trades or distance < 0.4 * before):
             return False
-        both = self.moves[a, b], self._moves_back[b, a]
-        return bool(min(both) >= 0.25 and sum(both) >= 1.1)
+        back = min(1.0, self._moves_back[b, a])
+        if back < 0.25 or forth + back < 1.15:
+            return False
+        mutual = _is_main(self.moves, a, b) and _is_main(self._moves_back, b, a)
+        return bool(distance < 0.4 * before or (mingles and mutual) or (trades and back >= 0.9))
 
-    def _collides(self, a: int, b: int) -> bool:
-        """Even a probe trained on the copies takes some of them for b, or for copies of b, in every view."""
+    def _collision(self, a: int, b: int) -> Verdict:
+        """Whether even a probe trained on the copies takes some for real b, or for copies of b, in every view."""
         real_a, real_b, copies_a, copies_b = (
             seen.take(np.flatnonzero(seen.labels == label)[:_PAIR_ROWS])
             for seen in (self.probe.real, self.seen)
             for label in (a, b)
         )
-        views = self.probe.likeness.each_view()
-        before = min(_overlap(view, real_a, real_b) for view in views)
-        needed = _LEAST_SHARE + 2.5 * before
-        if all(_overlap(view, copies_a, real_b) >= needed for view in views):
-            return True
-        # Where two classes merge, the one that changed more has lost what set it apart.
-        changed = np.diag(self._apart[0])
-        if changed[a] < changed[b] and self.moves[b, a] >= 0 and self._hops(a) < 0.8 * self._hops(b):
-            return False
-        return all(_overlap(view, copies_a, copies_b) >= needed for view in views)
+        likeness = self.probe.likeness
+        rivals = [real_b] if self._is_overtaken(a, b) else [real_b, copies_b]
+        overlap = max(likeness.least_overlap(copies_a, rival, _LEAST_SHARE) for rival in rivals)
+        if overlap >= _LEAST_SHARE:
+            # Classes that were hard to part before overlap more under any loss of detail.
+            overlap -= 2.5 * likeness.least_overlap(real_a, real_b, 0.01)
+        if overlap < _LEAST_SHARE:
+            return "no-break-found"
+        return "becomes" if overlap >= _LEAST_SHARE + (1 - self.probe.gaps[a, b]) else "suspect"
 
-    def _hops(self, a: int) -> float:
-        own = self.first.labels == a
-        pairs = zip(self.first.views, self.probe.real.views, strict=True)
-        return float(self.probe.likeness.weights @ [np.linalg.norm(x[own] - y[own], axis=1).mean() for x, y in pairs])
+    def _is_overtaken(self, a: int, b: int) -> bool:
+        """Whether b came over to a, so that it is b that lost its mark if their copies merge."""
+        real = self.probe.centres
+        line = real[b] - real[a]
+        toward_b, toward_a = (self.centres[a] - real[a]) @ line, (real[b] - self.centres[b]) @ line
+        return bool(toward_a > max(2 * toward_b, 0.4 * line @ line))
 
-    def _keeps_its_place(self, a: int) -> bool:
-        aligned = self._apart[1][a]
-        return bool(aligned[a] < 0.7 * np.delete(aligned, a).min())
+    def _only_unfamiliar(self, a: int, b: int) -> bool:
+        """Whether copies of a keep their place among the other copies, and come no nearer to b."""
+        return bool(self.bearings[a].argmax() == a and self._apart[a, b] > 0.8 * self.probe.apart[a, b])
 
-    def _is_whole(self, a: int, b: int) -> bool:
-        if is_random(self.call):
-            return False
-        move, gaps = self.moves[a, b], self.probe.gaps
-        stays = ((self.read[self.seen.labels == a] == a).mean() - self.probe.confusion[b, a]) / max(gaps[b, a], 0.25)
-        return bool(move >= 0.55 and stays <= 0.1 + 2 * self._change(a, a)[1] / gaps[a, b])
+    def _share_if_whole(self, a: int, targets: list[int]) -> float | None:
+        """The share that leaves a, if practically all of it does, and for one class."""
+        b = targets[0]
+        if len(targets) > 1 or is_random(self.call) or not _is_main(self.moves, a, b):
+            return None
+        change, error = self._change(a, a)
+        gap = max(self.probe.gaps[b, a], _LEAST_GAP)
+        left = min(1.0, float(-change / gap))
+        return left if left >= max(0.75, 0.93 - 1.5 * error / gap) else None
 
     def _example(self, a: int, b: int) -> tuple[int, int] | None:
         """A random transform draws by position in the batch, so each candidate is copied alone, as it is shown."""
         probe = self.probe
         sources, models = (np.flatnonzero((probe.real.labels == label) & (probe.read == label)) for label in (a, b))
-        if not len(sources := sources[:64]):
+        if not len(sources := sources[:_EXAMPLE_ROWS]):
             return None
         copies = np.concatenate([self._copy(probe.images[[source]]) for source in sources])
         kernel = probe.likeness.between(probe.likeness.views(copies), probe.real.views)
@@ -244,26 +269,9 @@ class _Copies:
         return (int(probe.rows[sources[source]]), int(probe.rows[models[model]])) if clarity.any() else None
 
 
-def _confusion(labels: Indices, read: Indices) -> Array:
-    """[a, b]: the share of a that is read as b."""
-    classes = labels.max() + 1
-    counts = np.bincount(labels * classes + read, minlength=classes**2).reshape(classes, classes)
-    return counts / counts.sum(axis=1, keepdims=True)
-
-
-def _mean_and_error(values: Array, seen: Seen, label: int) -> tuple[float, float]:
-    """Over one class, counting each source once."""
-    own = seen.labels == label
-    _, sources = np.unique(seen.sources[own], return_inverse=True)
-    means = np.bincount(sources, values[own]) / np.bincount(sources)
-    return float(means.mean()), float(means.std() / np.sqrt(max(1, len(means) - 1)))
-
-
-def _class_means(kernel: Floats, seen: Seen) -> Array:
-    """The mean likeness of each pair of classes, over pairs of images from different sources."""
-    members = ridge.indicators(seen.labels, seen.labels.max() + 1)
-    strangers = (seen.sources[:, None] != seen.sources).astype(np.float32)
-    return members.T @ (kernel * strangers) @ members / (members.T @ strangers @ members).clip(1)
+def _is_main(moves: Array, a: int, b: int) -> bool:
+    """Whether about as much of a goes to b as to any other class, and far more than stays."""
+    return bool(moves[a, b] >= max(0.85 * moves[a].max(), 2 * (1 + moves[a, a])))
 
 
 def _distances(left: Array, across: Array, right: Array) -> Array:
@@ -271,11 +279,7 @@ def _distances(left: Array, across: Array, right: Array) -> Array:
     return np.sqrt((np.diag(left)[:, None] + np.diag(right) - 2 * across).clip(0))
 
 
-def _overlap(likeness: Likeness, left: Seen, right: Seen) -> float:
-    """2·(1 − AUC) of a probe trained to tell two sets apart: the share of one that is just like the other."""
-    views = [np.concatenate(pair) for pair in zip(left.views, right.views, strict=True)]
-    folds = np.concatenate([left.folds, right.folds])
-    sides = (np.arange(len(folds)) >= len(left.folds)).astype(np.intp)
-    gram = likeness.between(views, views)
-    lean = np.diff(Reader.of(gram, sides, folds).scores(gram, folds))
-    return float(1 + np.sign(lean[sides == 0] - lean[sides == 1].T).mean())
+def _cosines(left: Floats, right: Floats) -> Floats:
+    """Of the directions in which classes lie from their common centre, which leaves out what all of them share."""
+    left, right = (unit(centres - centres.mean(axis=0)) for centres in (left, right))
+    return left @ right.T

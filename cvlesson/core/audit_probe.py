@@ -30,6 +30,27 @@ class Seen(NamedTuple):
     def take(self, rows: Array | slice) -> "Seen":
         return Seen([view[rows] for view in self.views], self.labels[rows], self.folds[rows], self.sources[rows])
 
+    def members(self) -> Floats:
+        return ridge.indicators(self.labels, self.labels.max() + 1)
+
+    def confusion(self, read: Indices) -> Array:
+        """[a, b]: the share of a that is read as b."""
+        classes = self.labels.max() + 1
+        counts = np.bincount(self.labels * classes + read, minlength=classes**2).reshape(classes, classes)
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def mean_and_error(self, values: Array, label: int) -> tuple[float, float]:
+        """Over one class, counting each source once."""
+        own = self.labels == label
+        _, sources = np.unique(self.sources[own], return_inverse=True)
+        means = np.bincount(sources, values[own]) / np.bincount(sources)
+        return float(means.mean()), float(means.std() / np.sqrt(max(1, len(means) - 1)))
+
+    def class_likeness(self, kernel: Floats) -> Floats:
+        """The kernel's mean for each pair of classes, over pairs of images from different sources."""
+        members, strangers = self.members(), floats(self.sources[:, None] != self.sources)
+        return members.T @ (kernel * strangers) @ members / (members.T @ strangers @ members).clip(1)
+
 
 class Likeness(NamedTuple):
     """A mean of RBF kernels, one a view, in which the views that tell the classes apart weigh most."""
@@ -48,10 +69,29 @@ class Likeness(NamedTuple):
                 total[rows] += self.weights[view] * ridge.rbf(left[view][rows], right[view])
         return total
 
-    def each_view(self) -> list["Likeness"]:
-        """The whole, then each view alone, the most telling first."""
+    def centres(self, seen: Seen) -> Floats:
+        """Each class's mean, with the weighted views side by side."""
+        members = seen.members()
+        members /= members.sum(axis=0)
+        return np.hstack([root * (members.T @ view) for root, view in zip(self.weights**0.5, seen.views, strict=True)])
+
+    def least_overlap(self, left: Seen, right: Seen, enough: float) -> float:
+        """How well two sets can be told apart, by all views or by any one, looking no further below `enough`.
+
+        An overlap is 2·(1 − AUC) of a probe trained on them: the share of one set that is just like the other.
+        """
+        views = [np.concatenate(pair) for pair in zip(left.views, right.views, strict=True)]
+        folds = np.concatenate([left.folds, right.folds])
+        sides = (np.arange(len(folds)) >= len(left.folds)).astype(np.intp)
         alone = np.eye(len(self.weights), dtype=np.float32)[np.argsort(-self.weights, kind="stable")]
-        return [self, *(self._replace(weights=weights) for weights in alone)]
+        least = 1.0
+        for weights in (self.weights, *alone):
+            gram = self._replace(weights=weights).between(views, views)
+            lean = np.diff(Reader.of(gram, sides, folds).scores(gram, folds))
+            least = min(least, float(1 + np.sign(lean[sides == 0] - lean[sides == 1].T).mean()))
+            if least < enough:
+                break
+        return least
 
 
 class Reader(NamedTuple):
@@ -90,8 +130,7 @@ def _skill(view: Floats, seen: Seen) -> float:
     """The share of the labels' variance that one view explains in held-out images."""
     gram = ridge.rbf(view, view)
     scores = Reader.of(gram, seen.labels, seen.folds).scores(gram, seen.folds)
-    truth = ridge.indicators(seen.labels, scores.shape[1])
-    scores, truth = (_unit((values - values.mean(axis=0))[None]) for values in (scores, truth))
+    scores, truth = (unit((values - values.mean(axis=0))[None]) for values in (scores, seen.members()))
     return max(0.0, float(np.vdot(scores, truth))) ** 2
 
 
@@ -115,9 +154,9 @@ def _chunk_views(images: Floats) -> list[Floats]:
     return [
         flat(thumbnail),
         flat(norm(thumbnail)),
-        _unit(np.sqrt(_pooled(edges, 5, spread=0.5))),
-        _unit(np.sqrt(_pooled_about(figure, figure, 7))),
-        _unit(np.sqrt(_pooled_about(figure, edges, 4))),
+        unit(np.sqrt(_pooled(edges, 5, spread=0.5))),
+        unit(np.sqrt(_pooled_about(figure, figure, 7))),
+        unit(np.sqrt(_pooled_about(figure, edges, 4))),
         np.hstack([flat(tones), _colour_of(figure, relief)]),
         _texture(pixels),
         _spots(coarse),
@@ -176,7 +215,8 @@ def _spots(pixels: Floats) -> Floats:
     return np.log(np.abs(peaks) + 2 * _FAINT)
 
 
-def _unit(values: Floats) -> Floats:
+def unit(values: Floats) -> Floats:
+    """Each row flattened to length 1."""
     return flat(values) / (np.linalg.norm(flat(values), axis=1, keepdims=True) + 1e-6)
 
 
