@@ -1,6 +1,7 @@
 """Arrays of images in the usual layouts, in memory or still in a file."""
 
 import math
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -69,6 +70,8 @@ def in_file(
                 size = min(most, shape[0] - first) * row_bytes
                 if len(data := file.read(size)) < size:
                     raise cut_short
+                if dtype.kind == "U" and np.frombuffer(data, f"{dtype.str[0]}u4").max() > sys.maxunicode:
+                    raise InputError("its text is damaged", "fetch or write it again")
                 yield np.frombuffer(data, dtype).reshape(-1, *shape[1:])
             file.read(1)  # reaching the end makes gzip compare its checksum
 

@@ -85,7 +85,7 @@ def _through_tables(root: Path, reading: Reading) -> Listing | None:
     from cvlesson.sources.tables import read_folder_tables
 
     listing = read_folder_tables(paths, reading)
-    if listing is None or listing.labels is not None:
+    if listing is None or listing.labels is not None or listing.parts is not None:
         return listing
     # A list of files without labels says less than their class folders do.
     return listing if len({path.rpartition("/")[0] for path in texts(listing.ids)}) < 2 else None

@@ -62,8 +62,8 @@ def _parsed(sheet: Sheet, header: Header) -> tuple[Array, dict[str, Cells]]:
     lines = [line for line in sheet.lines[start:] if line.strip(filler) and line != header_again]
     if not lines:
         raise InputError("there are no rows under the header", "check that it was written in full")
-    # Bytes parse several times faster than floats, and other values fail at once.
-    for dtype in (np.uint8, np.float32):
+    # Bytes parse faster than floats, but NumPy's integer parser can crash on a character beyond ASCII.
+    for dtype in (np.uint8, np.float32) if all(map(str.isascii, lines)) else (np.float32,):
         cells: dict[int, Cells] = {index: [] for index in sorted(set(range(len(names))) - set(pixels))}
         keepers: Any = {index: _keeper(kept) for index, kept in cells.items()}
         try:

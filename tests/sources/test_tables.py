@@ -127,6 +127,7 @@ def test_labels_that_differ_in_case_are_one_class_but_letters_are_not(put):
         ("width,height\n1,2\n", {}, "no column of image paths"),
         ("label;pixel0\na;1\nb;0,5\nb;1\nb;1\nb;1\n", {}, "line 3, column pixel0: '0,5'"),
         ("label,pixel0,pixel1\na,1,2\nb,1\n", {}, "line 3 has 2 cells"),
+        ("label,pixel0\na,1\nb,\U000f0001\n", {}, "is not a number"),
     ],
 )
 def test_a_faulty_table_names_the_cause(put, refusal, text, options, cause):
