@@ -49,8 +49,20 @@ def copies_of(
         origins = np.flatnonzero(~np.isin(rows.labels, move.spare)) if move.spare else np.arange(len(rows))
         if not len(origins):
             continue
-        for copy in range(max(1, copies // len(setup.moves)) if is_random(move.call) else 1):
+        for copy in range(_copies(move, setup, copies)):
             exact = move.relabel and rows.oracle is not None
             labels = true_labels(move.call, rows, seed, copy) if exact else remapped(move, rows.labels)
             chosen = images[origins] if move.spare else images
             yield transformed(move.call, chosen, levels, seed, copy), labels[origins], origins
+
+
+def count_with_copies(rows: Rows, setup: Setup, copies: int) -> int:
+    counts = rows.class_counts().tolist()
+    spared = [sum(counts[label] for label in move.spare) for move in setup.moves]
+    return len(rows) + sum(
+        (len(rows) - n) * _copies(m, setup, copies) for m, n in zip(setup.moves, spared, strict=True)
+    )
+
+
+def _copies(move: Move, setup: Setup, copies: int) -> int:
+    return max(1, copies // len(setup.moves)) if is_random(move.call) else 1

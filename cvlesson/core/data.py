@@ -108,3 +108,18 @@ def check_size(count: int, values: int, what: str) -> None:
             f"{what} would take {count * values * 4 / 2**30:,.0f} GiB, over the limit of {MAX_BYTES >> 30} GiB",
             "use a smaller size, or fewer images",
         )
+
+
+def as_batch(given: Array) -> Images:
+    """An N×H×W×C view of images that a program passes as N×H×W, N×H×W×C or N×C×H×W."""
+    batch = given[..., None] if given.ndim == 3 and given.shape[2] != 3 else given
+    if batch.ndim == 4 and batch.shape[3] not in (1, 3) and batch.shape[1] in (1, 3):
+        batch = batch.transpose(0, 2, 3, 1)
+    if batch.ndim != 4 or batch.shape[3] not in (1, 3) or not batch.size or batch.dtype.kind not in "buif":
+        raise InputError(
+            f"cannot read {given.dtype} of shape {given.shape} as a batch of images",
+            "give N×H×W or N×H×W×C numbers with 1 or 3 channels; for one image, pass image[None]",
+        )
+    if batch.dtype.kind == "f" and not np.isfinite(batch).all():
+        raise InputError("the images hold NaN or infinite values", "replace them with numbers")
+    return batch

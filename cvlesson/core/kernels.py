@@ -111,7 +111,11 @@ def about_centre(linear: Array, images: Images, onto: Array | None = None) -> Ar
     return np.concatenate([linear, offset[:, :, None]], axis=2)
 
 
-def extent(hits: Array) -> tuple[Array, Array]:
-    """Where the true values of each row start, and the length they span: 0 where there is none."""
-    first, from_end = hits.argmax(axis=1), hits[:, ::-1].argmax(axis=1)
-    return first, (hits.shape[1] - from_end - first) * hits.any(axis=1)
+def boxes(masks: Array) -> Array:
+    """The (top, left, height, width) that holds each mask's true pixels; all 0 where it has none."""
+    pixels = np.ascontiguousarray(masks[..., 0].transpose(1, 2, 0))  # with the batch innermost, reducing is quick
+    found = np.empty((4, len(masks)), np.intp)
+    for axis, lines in enumerate((pixels.any(axis=1), pixels.any(axis=0))):
+        found[axis] = lines.argmax(axis=0)
+        found[axis + 2] = (len(lines) - lines[::-1].argmax(axis=0) - found[axis]) * lines.any(axis=0)
+    return found.T

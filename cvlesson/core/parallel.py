@@ -6,12 +6,13 @@ BLAS runs on one thread and chunks have fixed sizes, so the count of threads nev
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar, cast
 
 import numpy as np
 
+from cvlesson import BLAS_THREAD_VARIABLES
 from cvlesson.core.data import Array
 
 Item = TypeVar("Item")
@@ -36,6 +37,16 @@ def using_jobs(count: int | None) -> Iterator[None]:
         yield
     finally:
         _jobs.reset(token)
+
+
+def single_threaded_blas() -> AbstractContextManager[object]:
+    """Holds BLAS to one thread, unless the environment already does, as the command's does."""
+    if all(os.environ.get(name) == "1" for name in BLAS_THREAD_VARIABLES):
+        return nullcontext()
+    import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
 
 
 def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -63,7 +63,7 @@ class Operation(NamedTuple):
     kind: Kind
     name: str
     function: Callable[..., Any]
-    levels: Levels | None = None  # of the output, where they are not the input's
+    levels: Levels | Callable[[Levels], Levels] | None = None  # of the output, where they are not the input's
     sizing: bool = False  # a step that, when it leads, is applied while files are decoded
     takes_flat: bool = False  # a step or probe that also accepts N×K features
     moves: bool = False  # a transform that moves masks too

@@ -1,7 +1,12 @@
-"""What a study answers with: tables, notes and pictures, in no particular format."""
+"""What a study answers with: tables, pictures and notes, in no particular format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
+
+from cvlesson.core.data import Array
+from cvlesson.core.errors import unknown
+
+SCHEMA = 1  # of a report as JSON
 
 Cell = str | int | float | bool | None
 Row = dict[str, Cell]
@@ -18,5 +23,68 @@ class Table(NamedTuple):
     title: str
     rows: Sequence[Row]
     caption: str = ""
+    formats: Mapping[str, str] = {}  # format specifications of float columns, where not four decimals
     brief: Sequence[Row] | None = None  # what a person is shown, where `rows` is too long or wide to read
-    extra: Any = None
+
+
+class Picture(NamedTuple):
+    label: str
+    pixels: Array  # H×W×C bytes
+
+
+class Gallery(NamedTuple):
+    title: str
+    strips: Sequence[tuple[str, Sequence[Picture]]]
+    caption: str = ""
+    exact: bool = False  # drawn in text, every pixel gets a character
+
+
+class Chart(NamedTuple):
+    """Rows of a label and a value, with `low` and `high` for intervals; or a matrix of counts."""
+
+    kind: Literal["curve", "log-curve", "intervals", "matrix"]
+    title: str
+    axis: str
+    labels: Sequence[str]
+    values: Sequence[Any]
+    marked: Sequence[int] = ()
+    caption: str = ""
+
+
+Block = Table | Gallery | Chart
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+    text: str = ""
+
+
+class Report(NamedTuple):
+    command: str
+    title: str
+    run: Mapping[str, Any]  # what reproduces it
+    summary: Sequence[str]
+    sections: Sequence[Section]
+    notes: Sequence[Note]
+    main: str  # the table that stands for the report where only one fits
+    next_commands: Sequence[str] = ()
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        return tables_of(self.sections)
+
+    def only(self, name: str) -> "Report":
+        if name not in self.tables:
+            raise unknown("table", name, self.tables)
+        blocks = [b for section in self.sections for b in section.blocks if isinstance(b, Table) and b.name == name]
+        return self._replace(summary=(), sections=[Section("", blocks)], main=name, next_commands=())
+
+
+def tables_of(sections: Sequence[Section]) -> dict[str, list[Row]]:
+    """Rows by table name; tables of one name are joined."""
+    found: dict[str, list[Row]] = {}
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, Table):
+            found.setdefault(block.name, []).extend(block.rows)
+    return found

@@ -1,0 +1,1 @@
+"""The lesson: a data source with presets."""

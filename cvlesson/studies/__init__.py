@@ -1,0 +1,1 @@
+"""Questions become trials, and outcomes become tables."""

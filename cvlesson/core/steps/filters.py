@@ -6,11 +6,12 @@ from typing import Annotated
 import numpy as np
 
 from cvlesson.core import kernels
-from cvlesson.core.data import UNIT, Array, Floats, Images, flat, floats
+from cvlesson.core.data import UNIT, Array, Floats, Images, Levels, flat, floats
 from cvlesson.core.registry import Param, step
 
 KernelSize = Annotated[int, Param("Kernel side", min=1, max=99, odd=True, pixels=True)]
 ORIENTATIONS = 9
+_STEEPEST = 20**0.5  # Sobel's largest magnitude on values from 0 to 1
 
 
 @step()
@@ -39,7 +40,7 @@ def median(images: Images, *, size: KernelSize = 3) -> Floats:
     return floats(done.reshape(height, count, -1, channels)[:, :, reach : reach + width].transpose(1, 0, 2, 3))
 
 
-@step()
+@step(levels=lambda levels: Levels(0.0, levels.span * _STEEPEST))
 def gradient(images: Images) -> Floats:
     """Take the magnitude of the 3×3 Sobel gradient in each channel."""
     import cv2

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from cvlesson.core.data import STANDARD, Array, Floats, floats
+from cvlesson.core.data import STANDARD, Array, Floats, Levels, floats
 from cvlesson.core.eigen import Projection, Sample, Spectrum, whitening
 from cvlesson.core.errors import InputError, counted
 from cvlesson.core.registry import Param, step
@@ -14,7 +14,11 @@ WHITENING_FLOOR = 1e-6
 Components = Annotated[int | None, Param(f"Components: {DEFAULT_COMPONENTS}, or as many as there are", min=1, max=1e5)]
 
 
-@step(takes_flat=True)
+def _about_zero(levels: Levels) -> Levels:
+    return Levels(-levels.span / 2, levels.span / 2)
+
+
+@step(levels=_about_zero, takes_flat=True)
 def center(train: Sample) -> Projection:
     """Subtract the mean training image."""
     return Projection(train.mean)
@@ -35,7 +39,7 @@ def channel_norm(train: Sample) -> Projection:
     return Projection(np.tile(floats(mean), len(means)), np.tile(_inverse_deviation(variance, mean), len(means)))
 
 
-@step(takes_flat=True)
+@step(levels=_about_zero, takes_flat=True)
 def pca(train: Sample, *, k: Components = None) -> Projection:
     """Flatten to the leading principal components of the training images."""
     return Projection(train.mean, axes=_leading(train, k).axes)

@@ -78,9 +78,8 @@ def crop(images: Images) -> Floats:
     bright = otsu(images)
     # The foreground is the side of Otsu's threshold that the border mostly is not.
     ground_is_bright = kernels.border(bright).mean(axis=(1, 2, 3), keepdims=True) > 0.5
-    foreground = (bright != ground_is_bright)[..., 0]
-    spans = kernels.extent(foreground.any(axis=1)), kernels.extent(foreground.any(axis=2))
-    starts, lengths = (np.stack(pair, axis=1) for pair in zip(*spans, strict=True))
+    box = kernels.boxes(bright != ground_is_bright)
+    starts, lengths = box[:, [1, 0]], box[:, [3, 2]]  # as (x, y)
     sides = np.array(images.shape[2:0:-1])
     lengths = np.where(lengths > 0, lengths, sides)
     linear = np.eye(2) * (lengths / sides).max(axis=1)[:, None, None]

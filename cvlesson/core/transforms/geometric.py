@@ -56,7 +56,9 @@ def rot180(images: Images) -> Images:
 
 
 @transform(moves=True)
-def jitter(images: Images, draws: Draws, *, pixels: Annotated[int, Param("Most pixels", min=0, max=256, pixels=True)] = 2) -> Floats:
+def jitter(
+    images: Images, draws: Draws, *, pixels: Annotated[int, Param("Most pixels", min=0, max=256, pixels=True)] = 2
+) -> Floats:
     """Shift by a random whole number of pixels each way."""
     return _shifted(images, draws.integers(-pixels, pixels, 0), draws.integers(-pixels, pixels, 1), pixels)
 

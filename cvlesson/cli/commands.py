@@ -1,0 +1,172 @@
+"""The six commands. Each opens the data, asks a study and emits the answer."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from cvlesson import api
+from cvlesson.cli import reporting, saving
+from cvlesson.cli.options import Probes, Reprs, Tries, option
+from cvlesson.cli.session import Session
+from cvlesson.core.results import Gallery
+from cvlesson.core.spec import Pipeline
+from cvlesson.studies.cells import sizing_notes
+from cvlesson.studies.questions import Question
+from cvlesson.studies.subject import Findings
+
+ROWS = (".npz", ".csv", "")
+RowsOut = Annotated[Path | None, option("--out", "PATH", "Write the images: .npz, .csv, or a folder with a manifest.")]
+
+
+def generate(session: Session, out: RowsOut = None) -> None:
+    """Make the lesson's images, or copy your own with their split.
+
+    cvlesson generate --count 1000 --out blocks.npz
+    """
+    output = session.output(out, "--out", *ROWS)
+    if session.options.data:
+        subject = session.open().subject
+        saving.write(session, output, [subject.rows], [*subject.notes, *sizing_notes(subject, [Pipeline.of(())])])
+    else:
+        saving.write(session, output, session.stream(None, []), [])
+
+
+def show(
+    session: Session,
+    index: Annotated[int | None, typer.Argument(metavar="INDEX", help="An image, from 0.", show_default=False)] = None,
+    repr: Reprs = None,
+    try_: Tries = None,
+    ascii: Annotated[bool, option("--ascii", None, "Draw with characters, as when piped.")] = False,
+    out: Annotated[Path | None, option("--out", "PATH", "Write the pictures as a PNG.")] = None,
+) -> None:
+    """Draw an image at each step; without INDEX, give an overview of the data.
+
+    cvlesson show 0 --repr blur:3,otsu --try rotate
+    """
+    from cvlesson.studies.picturing import show_image
+
+    output, question = session.output(out, "--out", ".png"), session.question(repr, tries=try_)
+    index = 0 if index is None and (question.pipelines or question.setups) else index
+    data = session.open(question.sizings, moments=index is None)
+    findings = api.findings_of(data.subject)
+    if index is None:
+        findings.append(_overview(data))
+    else:
+        pipelines = question.or_else([data.subject.presets.shown]).pipelines
+        findings.append(show_image(data.subject, index, pipelines, question.setups))
+
+    def write() -> None:
+        if output:
+            from cvlesson.render.pixels import sheet
+
+            output.write(sheet([block for block in findings[-1].section.blocks if isinstance(block, Gallery)]))
+
+    session.finish(findings, "classes" if index is None else "image", write, ascii_only=ascii)
+
+
+def normalize(session: Session, repr: Reprs = None, probe: Probes = None, out: RowsOut = None) -> None:
+    """Compare representations on test; with --out, write one's images.
+
+    cvlesson normalize --data photos/ --repr raw --repr blur:7,otsu
+    """
+    output, question = session.output(out, "--out", *ROWS), session.question(repr, probe)
+    if output:
+        saving.write_representation(session, output, question)
+    else:
+        subject = session.open(question.sizings).subject
+        session.finish(api.findings_of(subject, question.comparison(subject.presets)), "accuracy")
+
+
+def sweep(
+    session: Session,
+    repr: Reprs = None,
+    probe: Probes = None,
+    save: Annotated[Path | None, option("--save", "FILE", "Write the winning recipe, as .npz.")] = None,
+) -> None:
+    """Let validation choose a pipeline, then read test. With --data alone, search.
+
+    cvlesson sweep --data photos/ --save recipe.npz
+    """
+    output, question = session.output(save, "--save", ".npz"), session.question(repr, probe)
+    subject = session.open(lambda default: question.sizings(default, searches=True)).subject
+    findings = api.findings_of(subject, question.sweep(subject.presets))
+    session.finish(findings, "candidates", lambda: saving.save_recipe(output, findings[-1].recipe))
+
+
+def augment(
+    session: Session,
+    try_: Tries = None,
+    repr: Reprs = None,
+    probe: Probes = None,
+    train_size: Annotated[int | None, option("--train-size", "N", "Train on slices of this many images.")] = None,
+    slices: Annotated[int | None, option("--slices", "N", "How many such slices.")] = None,
+    save: Annotated[Path | None, option("--save", "FILE", "Write the recommended policy, as .json.")] = None,
+    export: Annotated[
+        Literal["albumentations", "torchvision"] | None,
+        option("--export", "LIBRARY", "Print the policy as albumentations or torchvision code."),
+    ] = None,
+    out: Annotated[Path | None, option("--out", "PATH", "Write the training images and the policy's copies.")] = None,
+) -> None:
+    """Find which transforms break labels and which help, and recommend a policy.
+
+    cvlesson augment --data photos/ --save policy.json
+    """
+    policy_file, rows_file = session.output(save, "--save", ".json"), session.output(out, "--out", *ROWS)
+    question = session.question(repr, probe, try_)
+    subject = session.open(question.sizings).subject
+    study = question.augmentation(subject.presets, train_size, slices)
+    findings = api.findings_of(subject, study)
+    policy = findings[-1].policy
+    assert policy is not None
+
+    def write() -> None:
+        if rows_file:
+            saving.write_augmented(rows_file, subject, study.pipelines[0], policy)
+        if policy_file:
+            policy_file.write(policy.to_json())
+
+    session.finish(findings, "benefit", write, code=saving.exported(policy, export))
+
+
+def report(
+    session: Session,
+    try_: Tries = None,
+    out: Annotated[Path | None, option("--out", "PATH", "Also write the report, as .html or .md.")] = None,
+) -> None:
+    """Run the overview, the leak check, the sweep and the audit, and say what to do.
+
+    cvlesson report --data photos/ --out report.html --fail-on leak
+    """
+    output, question = session.output(out, "--out", ".html", ".md"), session.question(None)
+    tried = Question.parse(setups=try_ or ())
+    is_page = output is not None and output.suffix == ".html"
+    data = session.open(lambda default: question.sizings(default, searches=True), moments=True)
+    data = data._replace(subject=replace(data.subject, illustrated=is_page))
+    subject, presets = data.subject, data.subject.presets
+    studies = question.sweep(presets), tried.augmentation(presets)
+    if session.options.data:
+        described, swept, augmented = api.findings_of(subject, *studies)
+        findings = [described, _overview(data), swept, augmented]
+    else:
+        from cvlesson.studies.picturing import show_image
+
+        described, *measured = api.findings_of(subject, tried.comparison(presets), *studies)
+        first = show_image(subject, 0, question.or_else([presets.shown]).pipelines, ())
+        findings = [described, *([_overview(data)] if is_page else []), first, *measured]
+    if is_page:
+        from cvlesson.studies.figures import structure
+
+        findings.append(structure(subject))
+    whole = session.report(findings, "result", with_run=output is not None)
+    whole = reporting.with_advice(session, whole, findings, try_)
+    session.finish(findings, "result", lambda: reporting.write(output, whole), report=reporting.without_pictures(whole))
+
+
+def _overview(data: api.Data) -> Findings:
+    from cvlesson.studies.overview import Origins, overview
+
+    loaded = data.loaded
+    origins = loaded and Origins(loaded.sizes, loaded.depth, loaded.skipped, loaded.moments)
+    return overview(data.subject, origins)

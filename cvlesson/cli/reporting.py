@@ -1,0 +1,54 @@
+"""What makes a report more than its studies: the advice around it, and its file."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from cvlesson.cli.session import Session
+from cvlesson.core.results import Gallery, Report
+from cvlesson.studies.subject import Findings
+
+if TYPE_CHECKING:
+    from cvlesson.sources.atomic import Output
+
+
+def with_advice(session: Session, report: Report, findings: Sequence[Findings], tries: list[str] | None) -> Report:
+    """Opens with what to do, and ends with the commands that save the recipe and the policy."""
+    chosen = report.tables["result"][0]
+    probe = next(found.recipe.probe for found in findings if found.recipe)
+    steps = [
+        session.rerun(
+            "sweep",
+            repr=None if session.options.recipe else chosen["repr"],
+            recipe=session.options.recipe,
+            probe=probe,
+            save="recipe.npz",
+        ),
+        session.rerun("augment", **{"try": tries}, save="policy.json"),
+    ]
+    report = report._replace(next_commands=steps)
+    if not session.options.data:
+        from cvlesson.lesson.story import told
+
+        return told(report)
+    advice_first = sorted(findings, key=lambda found: not found.headline)
+    return report._replace(summary=[sentence for found in advice_first for sentence in found.summary])
+
+
+def without_pictures(report: Report) -> Report:
+    """For standard output, which keeps only the drawing of the lesson's first image."""
+    sections = [
+        section._replace(blocks=[block for block in section.blocks if not isinstance(block, Gallery) or block.exact])
+        for section in report.sections
+    ]
+    return report._replace(sections=sections)
+
+
+def write(output: "Output | None", report: Report) -> None:
+    if output and output.suffix == ".html":
+        from cvlesson.render.page import as_html
+
+        output.write(as_html(report))
+    elif output:
+        from cvlesson.render.plain import as_markdown
+
+        output.write(as_markdown(report))

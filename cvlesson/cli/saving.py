@@ -1,0 +1,106 @@
+"""What `--out`, `--save` and `--export` write."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cvlesson.cli.session import Session
+from cvlesson.core.data import UNIT, Levels, Rows, floats
+from cvlesson.core.errors import InputError
+from cvlesson.core.parallel import rows_per_chunk, slices
+from cvlesson.core.policy import Policy
+from cvlesson.core.recipe import Recipe
+from cvlesson.core.results import Note
+from cvlesson.core.spec import Pipeline
+from cvlesson.studies.cells import sizing_notes
+from cvlesson.studies.describing import Tally, described
+from cvlesson.studies.questions import Question
+from cvlesson.studies.subject import Subject
+
+if TYPE_CHECKING:
+    from cvlesson.sources.atomic import Output
+
+_STREAMED_VALUES = 1 << 23
+
+
+def write(
+    session: Session,
+    output: "Output | None",
+    chunks: Iterable[Rows],
+    notes: Sequence[Note],
+    recipe: Recipe | None = None,
+) -> None:
+    """Write rows as they come, through a recipe if there is one, and describe them."""
+    if session.options.table not in (None, "data"):
+        raise InputError(f"there is no table {session.options.table!r} here", "this command has only the table data")
+    tally = Tally()
+    passing = (_through(recipe, rows) if recipe else rows for rows in map(tally.add, chunks))
+    if output:
+        from cvlesson.sources.writers import write_rows
+
+        write_rows(output, passing)
+    else:
+        for _ in passing:
+            pass
+    session.finish([described([tally.row])._replace(notes=notes)], "data")
+
+
+def write_representation(session: Session, output: "Output", question: Question) -> None:
+    session.scores_nothing("--out")
+    if len(question.pipelines) != 1:
+        raise InputError(
+            f"--out writes one representation, not {len(question.pipelines)}", "give one --repr or --recipe"
+        )
+    pipeline, notes = question.pipelines[0], list[Note]()
+    if recipe := pipeline.fitted:
+        write(session, output, session.stream(recipe, notes), notes, recipe)
+        return
+    subject = session.open(question.sizings).subject
+    fitter = subject.split.fitter
+    recipe = fitter.recipe(pipeline)
+    fitter.forget()
+    rows = replace(subject.rows, images=fitter.view(pipeline, subject.rows), sized={})
+    size = rows_per_chunk(rows.images, _STREAMED_VALUES // max(1, int(np.prod(recipe.shape)) // rows.images[0].size))
+    pieces = (rows.take(np.arange(chunk.start, chunk.stop)) for chunk in slices(len(rows), size))
+    write(session, output, pieces, [*subject.notes, *sizing_notes(subject, [pipeline])], recipe)
+
+
+def write_augmented(output: "Output", subject: Subject, pipeline: Pipeline, policy: Policy) -> None:
+    from cvlesson.sources.writers import write_rows
+    from cvlesson.studies.augmenting import augmented_rows
+
+    chunks = augmented_rows(subject, pipeline, policy.moves)
+    write_rows(
+        output,
+        (
+            replace(rows, images=floats(rows.images), levels=_storable(rows.levels, subject.rows.levels is not None))
+            for rows in chunks
+        ),
+    )
+
+
+def save_recipe(output: "Output | None", recipe: Recipe | None) -> None:
+    if output and recipe:
+        with output.writing() as draft:
+            recipe.save(draft)
+
+
+def exported(policy: Policy, library: str | None) -> str | None:
+    if library is None:
+        return None
+    from cvlesson.render.export import as_code
+
+    return as_code(policy, library)
+
+
+def _through(recipe: Recipe, rows: Rows) -> Rows:
+    images = recipe.transform(rows.images, rows.levels)
+    masks = rows.masks if images.shape[:3] == rows.images.shape[:3] else None  # boxes are in the source's pixels
+    return replace(rows, images=images, masks=masks, levels=_storable(recipe.levels_after, recipe.eight_bit))
+
+
+def _storable(levels: Levels | None, eight_bit: bool) -> Levels | None:
+    """Values from 0 to 1 fit an 8-bit PNG only if they came from one."""
+    return None if levels == UNIT and not eight_bit else levels

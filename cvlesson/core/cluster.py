@@ -1,0 +1,103 @@
+"""A Dask cluster as a place to run work."""
+
+import io
+import logging
+import pickle
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from cvlesson import __version__
+from cvlesson.core import parallel
+from cvlesson.core.data import Rows
+from cvlesson.core.errors import InputError, missing_extra
+from cvlesson.core.progress import Advance
+
+CONNECT_SECONDS = 3
+WORKER_SECONDS = 20  # how long to wait for a worker, when the cluster has none
+_START = "start one with `dask scheduler`, and workers with `dask worker ADDRESS`"
+
+
+class Cluster:
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._sent: dict[Rows, Any] = {}
+
+    def map(self, work: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], advance: Advance) -> list[Any]:
+        from distributed import KilledWorker, wait
+
+        try:
+            context = self._send(shared)
+            futures = [self._client.submit(_run, work, context, pickle.dumps(item), pure=False) for item in items]
+            waiting, staffed = set(futures), time.monotonic()
+            while waiting:
+                try:
+                    done, waiting = wait(waiting, timeout=1, return_when="FIRST_COMPLETED")
+                    advance(len(done))
+                except TimeoutError:
+                    if self._client.nthreads():
+                        staffed = time.monotonic()
+                    elif time.monotonic() - staffed > WORKER_SECONDS:
+                        raise InputError(f"the cluster at {self._address} has no workers", _START) from None
+            return [pickle.loads(future.result()) for future in futures]
+        except (OSError, KilledWorker, CancelledError) as error:
+            raise InputError(f"the cluster at {self._address} failed: {error}", "check its logs") from None
+
+    def _send(self, shared: Any) -> Any:
+        """Rows travel once, as tasks: unlike scattered data, a task outlives the worker that holds it."""
+        needed: list[Any] = []
+
+        def reference(value: object) -> int | None:
+            if not isinstance(value, Rows):
+                return None
+            if value not in self._sent:
+                self._sent[value] = self._client.submit(pickle.loads, pickle.dumps(value), pure=False)
+            needed.append(self._sent[value])
+            return len(needed) - 1
+
+        packed = io.BytesIO()
+        pickler = type("Packer", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})
+        pickler(packed).dump(shared)
+        return self._client.submit(_unpack, __version__, packed.getvalue(), *needed, pure=False)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise missing_extra("--cluster", "cluster") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}", _START) from None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        try:
+            yield Cluster(client, address)
+        finally:
+            client.close()
+
+
+def _unpack(version: str, packed: bytes, *rows: Rows) -> Any:
+    if version != __version__:
+        raise InputError(f"a worker runs cvlesson {__version__}, not {version}", "install one version everywhere")
+    unpickler = type("Unpacker", (pickle.Unpickler,), {"persistent_load": staticmethod(rows.__getitem__)})
+    return unpickler(io.BytesIO(packed)).load()
+
+
+@cache
+def _pin_blas() -> object:
+    return parallel.single_threaded_blas().__enter__()
+
+
+def _run(work: Callable[[Any, Any], Any], shared: Any, item: bytes) -> bytes:
+    """Items and results travel as bytes, since Dask would look inside tuples for tasks."""
+    _pin_blas()
+    with parallel.using_jobs(1):
+        return pickle.dumps(work(shared, pickle.loads(item)))

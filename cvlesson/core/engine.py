@@ -1,0 +1,166 @@
+"""The one evaluation loop: fit on train, choose on validation, read test last."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvlesson.core import splitting
+from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION, Array, Indices, Rows
+from cvlesson.core.errors import InputError, counted
+from cvlesson.core.fitting import Fitter, Trial
+from cvlesson.core.stats import Key, Outcome, pooled
+from cvlesson.core.workers import Spread, distribute
+
+FOLDS = 5
+ENOUGH_HELD_OUT = 1000  # with fewer validation rows than this, cross-validation adds folds
+_THREADED_VALUES = range(100_000, 12_000_000)  # less is not worth a thread; more is spread chunk by chunk
+
+Fold = tuple[Indices, Indices]  # rows to fit on, and rows to score
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Rows in parts. Only `test` reads the test part, and it returns answers, never anything fitted."""
+
+    _rows: Rows
+    parts: Array
+    seed: int
+    balanced: bool = False
+    independent: bool = False  # whether repeats have images of their own
+    folds: tuple[Fold, ...] = ()  # where choices are made, when not simply on the validation part
+    _benches: dict[int | None, tuple[Fitter, Rows]] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Split, (self._rows, self.parts, self.seed, self.balanced, self.independent, self.folds)
+
+    def where(self, *parts: int) -> Indices:
+        return np.flatnonzero(self.parts == parts[0] if len(parts) == 1 else np.isin(self.parts, parts))
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        """Of the whole training part."""
+        return Fitter(self._rows.take(self.where(TRAIN)), self.seed, self.balanced)
+
+    @property
+    def seen(self) -> Rows:
+        """All that choices may look at."""
+        return self._rows.take(self.where(TRAIN, VALIDATION))
+
+    @cached_property
+    def leaked(self) -> Array:
+        """Which test rows have a source that is also in train or validation."""
+        if self._rows.groups is None:
+            return np.zeros(len(self.where(TEST)), bool)
+        return splitting.shares_group(self._rows.groups, self.where(TEST), self.where(TRAIN, VALIDATION))
+
+    @cached_property
+    def choosing(self) -> tuple[Fold, ...]:
+        if self.folds:
+            return self.folds
+        train, held = self.where(TRAIN), self.where(VALIDATION)
+        if self._rows.groups is not None:
+            held = held[~splitting.shares_group(self._rows.groups, held, train)]
+        return ((train, held),) if len(held) else self._cross(train)[:1]
+
+    def validate(self, trials: Sequence[Trial]) -> list[Outcome]:
+        folds = range(len(self.choosing))
+        outcomes = self._run([(fold, trial) for fold in folds for trial in trials], "Validating")
+        return [pooled(outcomes[index :: len(trials)]) for index in range(len(trials))]
+
+    def test(self, trials: Sequence[Trial]) -> list[Outcome]:
+        return self._run([(None, trial) for trial in trials], "Testing")
+
+    def crossed(self, enough: int = ENOUGH_HELD_OUT) -> "Split":
+        """The same split, choosing by cross-validation over train and validation if validation alone is scarce."""
+        if len(self.choosing[0][1]) >= enough // 2:
+            return self
+        folds = self._cross(self.where(TRAIN, VALIDATION))
+        needed = int(np.searchsorted(np.cumsum([len(held) for _, held in folds]), enough)) + 1
+        return replace(self, folds=folds[:needed])
+
+    def sampled(self, fit: int, held: int) -> "Split":
+        """The same split, choosing on stratified samples if it has more rows than these."""
+        if all(len(rows) <= most for fold in self.choosing for rows, most in zip(fold, (fit, held), strict=True)):
+            return self
+        folds = [(self._sample(train, fit), self._sample(other, held)) for train, other in self.choosing]
+        return replace(self, folds=tuple(folds))
+
+    def slices(self, size: int, count: int, shuffle: bool) -> list["Split"]:
+        """The same split, trained on each of `count` disjoint slices of its training rows.
+
+        Where there is no validation part, the training rows left over become one.
+        """
+        train = self.where(TRAIN)
+        if size * count > len(train):
+            raise InputError(
+                f"{counted(count, 'slice')} of {size:,} need {size * count:,} training images; there are {len(train):,}",
+                "lower --train-size or --slices, or give --split a larger training part",
+            )
+        if shuffle:
+            labels = self._rows.labels[train]
+            train = train[splitting.interleaved(labels, np.ones_like(labels), self.seed)]
+        others = self.parts.copy()
+        others[train] = UNUSED
+        if not (self.parts == VALIDATION).any():
+            others[train[size * count :]] = VALIDATION
+        found = []
+        for chosen in train[: size * count].reshape(count, size):
+            parts = others.copy()
+            parts[chosen] = TRAIN
+            found.append(replace(self, parts=parts, folds=()))
+        return found
+
+    def _labelled(self, chosen: Indices) -> Rows:
+        """These rows without their pixels, which dealing does not need."""
+        return replace(self._rows, images=self._rows.labels, sized={}, masks=None).take(chosen)
+
+    def _sample(self, chosen: Indices, most: int) -> Indices:
+        return chosen[splitting.sample(self._labelled(chosen), most, self.seed)]
+
+    def _cross(self, pool: Indices) -> tuple[Fold, ...]:
+        rows = self._labelled(pool)
+        count = min(FOLDS, len(pool) if rows.groups is None else len(np.unique(rows.groups)))
+        if count < 2:
+            raise InputError(
+                f"choosing needs images to set aside, but train has {counted(len(pool), 'image')} of one source",
+                "add images, or give --split a validation part",
+            )
+        fold = splitting.deal(rows, [len(pool)] * count, self.seed + 1)
+        # The first part holds an image of every class, so it is scored last, and not at all when one fold will do.
+        return tuple((pool[fold != number], pool[fold == number]) for number in reversed(range(count)))
+
+    def _bench(self, fold: int | None) -> tuple[Fitter, Rows]:
+        if fold not in self._benches:
+            train, held = (None, self.where(TEST)) if fold is None else self.choosing[fold]
+            whole = train is None or np.array_equal(train, self.where(TRAIN))
+            fitter = self.fitter if whole else Fitter(self._rows.take(train), self.seed, self.balanced)  # type: ignore[arg-type]
+            self._benches.setdefault(fold, (fitter, self._rows.take(held)))
+        return self._benches[fold]
+
+    def _run(self, tasks: Sequence[tuple[int | None, Trial]], title: str) -> list[Outcome]:
+        if not tasks:
+            return []
+        benches = [self._bench(fold) for fold in {fold for fold, _ in tasks}]
+        largest = max(len(fitter.train) + len(held) for fitter, held in benches)
+        local: Spread = "threads" if largest * self._rows.images[0].size in _THREADED_VALUES else "serial"
+        return distribute(Split._outcome, self, tasks, title, local)
+
+    def _outcome(self, task: tuple[int | None, Trial]) -> Outcome:
+        fold, trial = task
+        fitter, held = self._bench(fold)
+        for other, _ in list(self._benches.values()):
+            if other is not fitter:
+                other.forget()
+        scores = fitter.scores(trial, held)
+        key = Key(held.labels, held.groups, self.balanced, 0.0 if self.independent else len(held) / len(fitter.train))
+        return Outcome(key, scores.argmax(axis=1), _margins(scores, held.labels) if scores.dtype.kind == "f" else None)
+
+
+def _margins(scores: Array, truth: Indices) -> Array:
+    rows = np.arange(len(scores))
+    others = scores.copy()
+    others[rows, truth] = -np.inf
+    return scores[rows, truth] - others.max(axis=1)

@@ -1,0 +1,156 @@
+"""Fits steps and probes on training rows, sharing the work of trials that begin alike."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from cvlesson.core.augmenting import copies_of
+from cvlesson.core.data import BYTE, Array, Examples, Floats, Images, Indices, Levels, Rows, floats
+from cvlesson.core.eigen import Sample
+from cvlesson.core.errors import InputError
+from cvlesson.core.recipe import Recipe, Stage, needs_images
+from cvlesson.core.registry import Call
+from cvlesson.core.spec import NO_SETUP, Pipeline, Setup
+
+Value = TypeVar("Value")
+Link = Call | Recipe | Callable[..., Any]  # a step, a saved recipe, or the features of a probe
+Chain = tuple[Link, ...]
+
+SPARE_BYTES = 128 << 20  # past this, features that the current trial does not need are dropped
+
+
+class Trial(NamedTuple):
+    """Steps, a probe and augmentations. Holds no data."""
+
+    pipeline: Pipeline
+    probe: Call
+    setup: Setup = NO_SETUP
+    copies: int = 1  # that the setup's random transforms make between them
+
+
+class Fitter:
+    """Everything that is learned, from one set of training rows."""
+
+    def __init__(self, train: Rows, seed: int, balanced: bool) -> None:
+        self.train, self.seed, self.balanced = train, seed, balanced
+        self.levels = train.levels or Levels.of(train.images)
+        self._stages: dict[Hashable, Any] = {}
+        self._features: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+        self._held_bytes = 0
+
+    def scores(self, trial: Trial, queries: Rows) -> Array:
+        """Each query's score for each class. The queries' labels are not read."""
+        chain, probe = self._chain(trial.pipeline), trial.probe.operation
+        self.forget(but=chain)
+        if self.features(trial.pipeline).ndim == 2 and not probe.takes_flat:
+            raise needs_images(trial.probe).within(trial.pipeline.text)
+        if probe.prepare:
+            chain += (probe.prepare,)
+        return trial.probe.run(train=self._examples(chain, trial), queries=self._sample(chain, queries).images)
+
+    def features(self, pipeline: Pipeline) -> Images:
+        """The training images after the pipeline."""
+        chain = self._chain(pipeline)
+        for length, link in enumerate(chain, 1):
+            try:
+                self._sample(chain[:length], self.train)
+            except InputError as error:
+                typed = [word.split(":")[0].strip().lower() for word in pipeline.text.split(",")]
+                number = typed.index(link.name) + 1 if isinstance(link, Call) and link.name in typed else length
+                raise error.within(f"step {number} of {pipeline.text}") from None
+        return self._sample(chain, self.train).images
+
+    def recipe(self, pipeline: Pipeline) -> Recipe:
+        if pipeline.fitted:
+            return pipeline.fitted
+        chain = self._chain(pipeline)
+        if any("train" in call.operation.needs for call in pipeline.calls):
+            self.features(pipeline)  # for its errors, which say which step failed
+        stages = tuple(self._stage(chain[: length + 1]) for length in range(len(chain)))
+        images = self.view(pipeline, self.train)
+        shape = (stages[0](images[:1]) if pipeline.sizing else images).shape[1:]
+        return Recipe(stages, shape, self.levels, self.train.levels == BYTE)
+
+    def view(self, pipeline: Pipeline, rows: Rows) -> Images:
+        """The images that enter the pipeline, which are also those that transforms work on."""
+        return self._entry(self._chain(pipeline), rows)
+
+    def forget(self, but: Chain = ()) -> None:
+        if self._held_bytes > SPARE_BYTES:
+            held = list(self._features.items())
+            kept = {key: sample for key, sample in held if key[0][: len(but)] == but[: len(key[0])] and but}  # type: ignore[index]
+            self._features, self._held_bytes = kept, sum(sample.images.nbytes for sample in kept.values())
+
+    def _chain(self, pipeline: Pipeline) -> Chain:
+        if pipeline.fitted:
+            return (pipeline.fitted,)
+        return pipeline.calls if pipeline.sizing or not self.train.sizing else (self.train.sizing, *pipeline.calls)
+
+    @staticmethod
+    def _entry(chain: Chain, rows: Rows) -> Images:
+        first = chain[0].sizing if chain and isinstance(chain[0], Recipe) else next(iter(chain), None)
+        return rows.sized.get(first, rows.images) if isinstance(first, Call) else rows.images
+
+    def _once(self, store: dict[Hashable, Any], key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in store:
+            with self._locks.setdefault(key, threading.Lock()):
+                if key not in store:
+                    store[key] = make()
+        return store[key]
+
+    def _stage(self, chain: Chain) -> Any:
+        """The chain's last link, fitted on what the links before it make of the training images."""
+
+        def fit() -> Callable[[Images], Images]:
+            before, link = chain[:-1], chain[-1]
+            if isinstance(link, Recipe):
+                return lambda images: link.transform(images, self.train.levels)
+            if isinstance(link, Call):
+                levels = self._stage(before).levels_after if before else self.levels
+                return Stage.fit(link, levels, lambda: self._sample(before, self.train))
+            return link(self._sample(before, self.train).images, self.seed)
+
+        return self._once(self._stages, chain, fit)
+
+    def _sample(self, chain: Chain, rows: Rows) -> Sample:
+        def make() -> Sample:
+            if not chain:
+                return Sample(rows.images)
+            before = self._sample(chain[:-1], rows).images if len(chain) > 1 else self._entry(chain, rows)
+            images = self._stage(chain)(before)
+            self._held_bytes += images.nbytes
+            return Sample(images)
+
+        return self._once(self._features, (chain, rows), make)
+
+    def _examples(self, chain: Chain, trial: Trial) -> Examples:
+        values, labels = [self._sample(chain, self.train).images], [self.train.labels]
+        source = self._entry(chain, self.train)
+        for images, copy_labels, _ in copies_of(self.train, source, trial.setup, self.levels, self.seed, trial.copies):
+            for length in range(len(chain)):
+                images = self._stage(chain[: length + 1])(images)
+            values.append(images)
+            labels.append(copy_labels)
+        joined = np.concatenate(labels)
+        return Examples(
+            np.concatenate(values) if len(values) > 1 else values[0],
+            joined,
+            self._weights(joined),
+            len(self.train.classes),
+            self.seed,
+        )
+
+    def _weights(self, labels: Indices) -> Floats:
+        """Originals and copies weigh half each, as in a training loop that transforms half its images."""
+        originals = len(self.train)
+        weights = np.ones(len(labels), np.float32)
+        if len(labels) > originals:
+            weights[:originals] = 0.5
+            weights[originals:] = 0.5 * originals / (len(labels) - originals)
+        if self.balanced:
+            totals = np.bincount(labels, weights)
+            weights = floats(weights * originals / np.count_nonzero(totals) / totals[labels])
+        return weights

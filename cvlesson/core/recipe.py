@@ -1,0 +1,144 @@
+"""A fitted pipeline, and the one way that steps are applied."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cvlesson.core import kernels
+from cvlesson.core.data import BYTE, UNIT, Images, Levels, as_batch, check_size, flat, floats
+from cvlesson.core.eigen import PRODUCT_VALUES, Projection, Sample
+from cvlesson.core.errors import InputError
+from cvlesson.core.parallel import CHUNK_VALUES, gather, rows_per_chunk
+from cvlesson.core.registry import Call, Size
+from cvlesson.core.spec import Pipeline
+
+
+class Stage(NamedTuple):
+    """A step that is ready to apply."""
+
+    call: Call
+    levels: Levels  # of its input
+    projection: Projection | None = None
+
+    @staticmethod
+    def fit(call: Call, levels: Levels, train: Callable[[], Sample]) -> "Stage":
+        return Stage(call, levels, call.run(train=train()) if "train" in call.operation.needs else None)
+
+    @property
+    def levels_after(self) -> Levels:
+        declared = self.call.operation.levels
+        return declared(self.levels) if callable(declared) else declared or self.levels
+
+    def __call__(self, images: Images) -> Images:
+        if images.ndim == 2 and not self.call.operation.takes_flat:
+            raise needs_images(self.call)
+        work = self.projection or (lambda chunk: self.call.run(images=chunk, levels=self.levels))
+        values = PRODUCT_VALUES if self.projection and self.projection.axes is not None else CHUNK_VALUES
+        size = rows_per_chunk(images, values)
+        if self.call.operation.sizing:
+            target = self.call.options["size"]
+            if images.shape[2:0:-1] == target:
+                return floats(images)
+            grown = target.width * target.height * images.shape[3]
+            check_size(len(images), grown, f"{self.call}")
+            size = min(size, max(1, values // grown))
+        return gather(lambda rows: work(images[rows]), len(images), size)
+
+
+def needs_images(call: Call) -> InputError:
+    return InputError(
+        f"{call.name} needs images, but an earlier step flattened them",
+        "put hog, pca and whiten after it, or drop them",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Fitted steps, and the form of image that they were fitted on. Also a frozen scikit-learn transformer."""
+
+    stages: tuple[Stage, ...]
+    shape: tuple[int, ...]  # height, width and channels, as the first stage takes them
+    levels: Levels
+    eight_bit: bool  # whether the type of the source's pixels, and not their values, gave `levels`
+    probe: str = ""  # what it was chosen with
+    flattens: bool = False
+
+    def __str__(self) -> str:
+        return self.pipeline.text
+
+    def __repr__(self) -> str:
+        return f"Recipe({self})"
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return Pipeline.of([stage.call for stage in self.stages])._replace(fitted=self)
+
+    @property
+    def sizing(self) -> Call:
+        """What brings an image of any size to this recipe's."""
+        return self.pipeline.sizing or Call("step", "letterbox", (Size(self.shape[1], self.shape[0]),))
+
+    @property
+    def levels_after(self) -> Levels:
+        return self.stages[-1].levels_after if self.stages else self.levels
+
+    def transform(self, images: ArrayLike | Sequence[ArrayLike], levels: Levels | None = None) -> Images:
+        """Apply every step to N×H×W[×C] images, or to a list of images of any sizes. Flat rows give flat rows."""
+        if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
+            return np.concatenate([self.transform(np.asarray(image)[None], levels) for image in images])
+        given = np.asarray(images)
+        is_flat = given.ndim == 2 and given.shape[1] == math.prod(self.shape)
+        fits = is_flat or (given.shape[1:] == self.shape[:2] and self.shape[2] == 1)
+        values = self.conform(as_batch(given.reshape(-1, *self.shape) if fits else given), levels)
+        for stage in self.stages[self.pipeline.sizing is not None :]:
+            values = stage(values)
+        return flat(values) if self.flattens or is_flat else values
+
+    def conform(self, images: Images, levels: Levels | None = None) -> Images:
+        """Images at this recipe's size, channels and scale."""
+        given = levels or self._levels_of(images)
+        if self.pipeline.sizing or images.shape[1:3] != self.shape[:2]:
+            images = Stage(self.sizing, given)(images)
+        if images.shape[3] != self.shape[2]:
+            images = kernels.luma(images) if self.shape[2] == 1 else images.repeat(3, axis=3)
+        if given != self.levels:
+            images = (floats(images) - given.black) * (self.levels.span / given.span) + self.levels.black
+        return images
+
+    def flat(self) -> "Recipe":
+        """The same recipe, giving one flat row an image, as scikit-learn's estimators expect."""
+        return replace(self, flattens=True)
+
+    def save(self, file: str | PathLike[str] | IO[bytes]) -> None:
+        from cvlesson.core.recipe_file import write_recipe
+
+        write_recipe(self, file)
+
+    def fit(self, images: object = None, labels: object = None) -> "Recipe":
+        """Changes nothing: a recipe exists only fitted."""
+        return self
+
+    def __sklearn_clone__(self) -> "Recipe":
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.preprocessing import FunctionTransformer
+
+        return FunctionTransformer().__sklearn_tags__()
+
+    def _levels_of(self, images: Images) -> Levels:
+        """Values are taken to be in the recipe's units unless their type and range say otherwise."""
+        if images.dtype == np.uint8:
+            return BYTE
+        if not self.eight_bit:
+            return self.levels
+        measured = Levels.of(images)
+        return measured if measured == UNIT or measured.white >= 4095 else self.levels

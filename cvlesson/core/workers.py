@@ -1,0 +1,86 @@
+"""Runs candidates, transforms and repeats: here, or on a Dask cluster, through the same function."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from cvlesson.core import parallel, progress
+
+if TYPE_CHECKING:
+    from cvlesson.core.cluster import Cluster
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Threads suit work that is mostly large array operations; processes suit many tiny ones, which hold the GIL.
+Spread = Literal["serial", "threads", "processes"]
+
+_cluster: "ContextVar[Cluster | None]" = ContextVar("cluster", default=None)
+_forked: Any = None
+
+
+@contextmanager
+def using_cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    from cvlesson.core.cluster import connected
+
+    with connected(address) as cluster:
+        token = _cluster.set(cluster)
+        try:
+            yield
+        finally:
+            _cluster.reset(token)
+
+
+def distribute(
+    work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], title: str, local: Spread = "threads"
+) -> list[Result]:
+    """`work(shared, item)` for each item, in order. `work` is a named function, so that it can travel."""
+    with progress.task(title, len(items)) as advance:
+        if cluster := _cluster.get():
+            return cluster.map(work, shared, items, advance)
+
+        def counted(item: Item) -> Result:
+            with progress.listening(None):
+                result = work(shared, item)
+            advance(1)
+            return result
+
+        # Forking is safe only on Linux, and any other start costs more than it saves.
+        if local == "processes" and sys.platform == "linux" and parallel.jobs() > 1:
+            return _in_processes(work, shared, items, advance)
+        return parallel.spread(counted, items) if local == "threads" else [counted(item) for item in items]
+
+
+def _in_processes(
+    work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], advance: progress.Advance
+) -> list[Result]:
+    from multiprocessing import get_context
+
+    results: list[Result] = []
+    batches = [items[rows] for rows in parallel.slices(len(items), 25)]
+    with get_context("fork").Pool(min(parallel.jobs(), len(batches)), _adopt, (work, shared)) as pool:
+        for batch in pool.imap(_run_batch, batches):
+            results += batch
+            advance(len(batch))
+    return results
+
+
+def _adopt(*job: Any) -> None:
+    import signal
+
+    global _forked
+    _forked = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends its children
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _run_batch(items: Sequence[Any]) -> list[Any]:
+    work, shared = _forked
+    with parallel.using_jobs(1), progress.listening(None):
+        return [work(shared, item) for item in items]

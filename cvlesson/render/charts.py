@@ -1,0 +1,97 @@
+"""Charts as SVG, drawn by Matplotlib."""
+
+import io
+import warnings
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cvlesson.core.results import Chart
+from cvlesson.render.cells import printable
+
+INK, ACCENT, FAINT = "#33404d", "#1f6feb", "#c5ccd4"
+MOST_LABELS, LONGEST_LABEL = 60, 34
+_STYLE = {
+    "font.size": 9,
+    "svg.fonttype": "none",  # the browser draws the text, so any script shows
+    "svg.hashsalt": "cvlesson",  # the same chart gives the same bytes
+    "text.parse_math": False,  # a class may be called $x$
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "text.color", "xtick.color", "ytick.color"), INK),
+}
+
+
+def svg(chart: Chart) -> bytes:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")
+        is_list = chart.kind == "intervals" or (chart.kind == "curve" and not _is_short(chart))
+        height = 0.7 + 0.21 * min(len(chart.labels), MOST_LABELS) if is_list else 4.2 if chart.kind == "matrix" else 2.6
+        figure = Figure((4.8, height), layout="constrained")
+        draw = {"curve": _curve, "log-curve": _log_curve, "intervals": _intervals, "matrix": _matrix}[chart.kind]
+        draw(figure.subplots(), chart)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return buffer.getvalue()
+
+
+def _is_short(chart: Chart) -> bool:
+    return sum(len(label) + 2 for label in chart.labels) <= 64
+
+
+def _ticks(chart: Chart) -> tuple[range, list[str]]:
+    places = range(0, len(chart.labels), -(-len(chart.labels) // MOST_LABELS))
+    labels = [printable(chart.labels[place]) for place in places]
+    return places, [text if len(text) <= LONGEST_LABEL else "…" + text[1 - LONGEST_LABEL :] for text in labels]
+
+
+def _as_list(axes: Axes, chart: Chart) -> None:
+    axes.set_yticks(*_ticks(chart))
+    axes.set(xlabel=chart.axis, ylim=(len(chart.labels) - 0.4, -0.6))
+    axes.grid(axis="y", color=FAINT, linewidth=0.4)
+    axes.locator_params(axis="x", nbins=5)
+
+
+def _curve(axes: Axes, chart: Chart) -> None:
+    points = np.array([range(len(chart.values)), chart.values])
+    if _is_short(chart):
+        axes.set_xticks(*_ticks(chart))
+        axes.set_ylabel(chart.axis)
+    else:
+        points = points[::-1]
+        _as_list(axes, chart)
+    axes.plot(*points, "o-" if _is_short(chart) else "o", color=ACCENT, markersize=4)
+    axes.plot(*points[:, chart.marked], "o", color=INK, markersize=11, fillstyle="none")
+
+
+def _log_curve(axes: Axes, chart: Chart) -> None:
+    axes.semilogy(range(1, len(chart.values) + 1), np.maximum(chart.values, 1e-12), color=ACCENT)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
+    axes.set(xlabel="component", ylabel=chart.axis)
+
+
+def _intervals(axes: Axes, chart: Chart) -> None:
+    deltas, lows, highs = np.array(chart.values).T
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.hlines(range(len(deltas)), lows, highs, color=ACCENT)
+    axes.plot(deltas, range(len(deltas)), "o", color=ACCENT, markerfacecolor="white", markersize=5)
+    axes.plot(deltas[list(chart.marked)], chart.marked, "o", color=ACCENT, markersize=5)
+    _as_list(axes, chart)
+
+
+def _matrix(axes: Axes, chart: Chart) -> None:
+    counts = np.array(chart.values)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    places, labels = _ticks(chart)
+    size = 9 if len(labels) <= 20 else 6
+    axes.set_xticks(places, labels, rotation=0 if _is_short(chart) else 90, fontsize=size)
+    axes.set_yticks(places, labels, fontsize=size)
+    axes.set(xlabel=chart.axis, ylabel="true class")
+    if len(counts) <= 15:
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.5 else INK
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=8)

@@ -1,0 +1,224 @@
+"""Which transforms break labels, which help, and which to use."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cvlesson.core import stats
+from cvlesson.core.augmenting import copies_of, count_with_copies
+from cvlesson.core.data import TRAIN, Rows
+from cvlesson.core.engine import Split
+from cvlesson.core.errors import a_few
+from cvlesson.core.fitting import Trial
+from cvlesson.core.registry import Call, Size
+from cvlesson.core.results import Block, Note, Row, Section, Table
+from cvlesson.core.spec import NO_SETUP, Move, Pipeline, Setup
+from cvlesson.core.stats import Outcome
+from cvlesson.studies import benefit, breaking, cells
+from cvlesson.studies.breaking import Damage
+from cvlesson.studies.choosing import candidates, first_best, validated
+from cvlesson.studies.subject import Findings, Subject
+
+if TYPE_CHECKING:
+    from cvlesson.core.policy import Policy
+
+MOST_FITTED, MOST_SCORED = 2000, 2500  # larger data is sampled
+
+
+class Tried(NamedTuple):
+    damage: dict[Call, Damage]
+    none: Outcome
+    outcomes: list[Outcome]  # on validation, for each setup
+    merits: list[float]
+    slices: list[tuple[int, list[float]]]  # for each setup and for none: examples, and each slice's test score
+    choice: Trial
+    test: Outcome
+    test_none: Outcome
+    notes: list[Note]
+
+
+class Augmentation(NamedTuple):
+    pipelines: Sequence[Pipeline]  # where these list several candidates, validation picks one without augmentation
+    probes: Sequence[Call]
+    setups: Sequence[Setup]
+    audited: dict[Call, str]  # the transforms whose effect on labels is listed, as the user spelled them
+    named: bool  # whether the user named the setups
+    train_size: int | None
+    slices: int
+
+    def measure(self, subject: Subject) -> Tried:
+        splits, notes = self._splits(subject)
+        trials = candidates(subject, self.pipelines, self.probes)
+        base = first_best(validated(splits[0], trials)).trial if trials[1:] else trials[0]
+        base = base._replace(copies=subject.presets.copies)
+        assess = partial(breaking.assess, subject, base.pipeline)
+        damage = assess(list(dict.fromkeys([*self.audited, *(m.call for s in self.setups for m in s.moves)])))
+        setups = [benefit.repaired(setup, damage) for setup in self.setups]
+        trying = benefit.Trying(base, splits, {})
+        trying.measure(setups)
+        if subject.rows.oracle:
+            choice = benefit.best_of(trying, setups, damage)
+        else:
+            choice = benefit.recommend(trying, setups, damage, None if self.named else assess)
+
+        listed = list({setup.moves: setup for setup in (NO_SETUP, *setups)}.values()) if self.train_size else []
+        tested = {setup.moves: base._replace(setup=setup) for setup in (NO_SETUP, choice, *listed)}
+        tests = dict(zip(tested, zip(*(s.test(list(tested.values())) for s in splits), strict=True), strict=True))
+        slices = [
+            (count_with_copies(splits[0].fitter.train, setup, base.copies), [o.score for o in tests[setup.moves]])
+            for setup in listed
+        ]
+        return Tried(
+            damage,
+            trying.outcomes[()],
+            [trying.outcomes[setup.moves] for setup in setups],
+            [trying.merit(setup) for setup in setups],
+            slices,
+            base._replace(setup=choice),
+            *(stats.pooled(tests[moves], same_rows=True) for moves in (choice.moves, ())),
+            notes,
+        )
+
+    def present(self, subject: Subject, repeats: Sequence[Tried]) -> Findings:
+        choice = Counter(repeat.choice for repeat in repeats).most_common(1)[0][0]
+        damage, classes = repeats[0].damage, subject.rows.classes
+        blocks, notes = breaking.present(subject, choice.pipeline, self.audited, [r.damage for r in repeats])
+        if self.train_size:
+            blocks.append(self._slices(repeats))
+        gains = self._benefit(subject, repeats)
+        blocks += [gains, cells.interval_chart("Each setup against no augmentation", gains.brief or [], "setup")]
+        tests = [repeat.test for repeat in repeats]
+        confirmed: Row = {"setup": choice.setup.text}
+        confirmed |= cells.judged([stats.difference(tests, [repeat.test_none for repeat in repeats])])[0]
+        blocks += _policy_blocks(choice.setup, classes, confirmed)
+        clean = cells.clean_score(tests[0], np.resize(subject.split.leaked, len(tests[0].predicted)))
+        blocks.append(cells.result_table(subject, "augment", choice, tests, clean))
+
+        broken = {
+            call: f"{name} {breaking.in_words(damage[call], classes)}"
+            for call, name in self.audited.items()
+            if damage[call].breaks
+        }
+        judged = self.setups if self.named else [choice.setup]
+        breaks = [broken[m.call] for s in judged for m in s.moves if m.call in broken and not m.relabel]
+        notes += repeats[0].notes + cells.sizing_notes(subject, self.pipelines)
+        summary = _advice(choice.setup, classes, confirmed, list(broken.values()), gains.rows)
+        return Findings(
+            Section("Augmentation", blocks), summary, notes, tests, None, _policy(subject, choice), sorted(set(breaks))
+        )
+
+    def _splits(self, subject: Subject) -> tuple[list[Split], list[Note]]:
+        split, notes = subject.split, []
+        if subject.rows.oracle:
+            return split.slices(self.train_size or 0, self.slices, shuffle=False), []
+        size = self.train_size
+        if not size and len(split.where(TRAIN)) > 1.25 * MOST_FITTED:
+            size = min(len(split.where(TRAIN)), max(MOST_FITTED, 4 * len(subject.rows.classes)))
+            text = (
+                f"Benefits were measured on a sample of {size:,} training images, and tend to shrink with more; "
+                "--train-size sets the count."
+            )
+            notes.append(Note("info", "sampled", text))
+        if size:
+            return [s.sampled(size, MOST_SCORED) for s in split.slices(size, self.slices, shuffle=True)], notes
+        return [split.crossed().sampled(2 * MOST_FITTED, MOST_SCORED)], notes
+
+    def _slices(self, repeats: Sequence[Tried]) -> Table:
+        names = {setup.moves: setup.text for setup in (NO_SETUP, *self.setups)}.values()
+        rows: list[Row] = []
+        for name, *runs in zip(names, *(repeat.slices for repeat in repeats), strict=True):
+            scores = zip(*(found for _, found in runs), strict=True)
+            rows.append(
+                {"setup": name, "examples": runs[0][0]}
+                | {f"slice_{number}": cells.mean(column) for number, column in enumerate(scores, 1)}
+            )
+        return Table("slices", f"Test scores from slices of {self.train_size:,} training images", rows)
+
+    def _benefit(self, subject: Subject, repeats: Sequence[Tried]) -> Table:
+        nones = [repeat.none for repeat in repeats]
+        differences = [stats.difference(found, nones) for found in zip(*(r.outcomes for r in repeats), strict=True)]
+        merits = [cells.mean(found) for found in zip(*(repeat.merits for repeat in repeats), strict=True)]
+        order = sorted(range(len(merits)), key=lambda index: -round(merits[index], 12))
+        rows: list[Row] = [
+            {"setup": setup.text, "rank": order.index(index) + 1, **judged, "smoothed": merits[index]}
+            for index, (setup, judged) in enumerate(zip(self.setups, cells.judged(differences), strict=True))
+        ]
+        caption = cells.verdict_caption(subject, "no augmentation, on validation")
+        brief = [cells.without(rows[index], "smoothed") for index in order]
+        if nones[0].margins is not None:
+            caption += " Rank follows a smoothed score, which is steadier than delta."
+        return Table("benefit", "Benefit", rows, caption, cells.SIGNED | {"smoothed": "+.4f"}, brief)
+
+
+def augmented_rows(subject: Subject, pipeline: Pipeline, moves: Sequence[Move]) -> Iterator[Rows]:
+    """The training rows, then one copy of them for each move."""
+    fitter = subject.split.fitter
+    train = replace(fitter.train, images=fitter.view(pipeline, fitter.train), sized={}, masks=None)
+    train = replace(
+        train,
+        ids=train.ids.astype(str),
+        levels=fitter.levels,
+        groups=np.arange(len(train)) if train.groups is None else train.groups,
+    )
+    yield train
+    for move in moves:
+        for images, labels, origins in copies_of(
+            fitter.train, train.images, Setup.of([move]), fitter.levels, subject.seed, 1
+        ):
+            kept = train.take(origins)
+            yield replace(kept, images=images, labels=labels, ids=np.char.add(kept.ids, f"#{move}"))
+
+
+def _policy(subject: Subject, choice: Trial) -> "Policy":
+    from cvlesson.core.policy import Policy
+
+    fitter = subject.split.fitter
+    height, width = fitter.view(choice.pipeline, fitter.train).shape[1:3]
+    return Policy(choice.setup.moves, subject.rows.classes, Size(width, height), fitter.levels)
+
+
+def _policy_blocks(setup: Setup, classes: Sequence[str], confirmed: Row) -> list[Block]:
+    rows: list[Row] = [
+        {
+            "transform": str(move.call.pinned),
+            "spare": ", ".join(classes[label] for label in move.spare) or None,
+            "remap": ", ".join(f"{classes[old]} -> {classes[new]}" for old, new in move.remap) or None,
+        }
+        for move in setup.moves
+    ]
+    return [
+        Table("policy", "Recommended policy", rows, "Half of the training images get one of these, picked at random."),
+        Table(
+            "confirmation",
+            "The policy against no augmentation, on test",
+            [confirmed],
+            "",
+            cells.SIGNED,
+            None if rows else [],
+        ),
+    ]
+
+
+def _advice(
+    setup: Setup, classes: Sequence[str], confirmed: Row, broken: Sequence[str], gains: Sequence[Row]
+) -> list[str]:
+    def described(move: Move) -> str:
+        care = [f"relabelling {a_few([classes[old] for old, _ in move.remap])}"] if move.remap else []
+        care += [f"sparing {a_few([classes[label] for label in move.spare])}"] if move.spare else []
+        return f"{move.call.pinned} ({'; '.join(care)})" if care else str(move.call.pinned)
+
+    added = ", ".join(map(described, setup.moves))
+    sentences = [
+        f"Add {added}: on test {cells.change_in_words(confirmed, 'no augmentation')}."
+        if added
+        else "Add no transform: none that keeps labels was seen to help."
+    ]
+    if broken:
+        sentences.append(f"Avoid these with their labels kept: {'; '.join(broken)}.")
+    if hurting := [str(row["setup"]) for row in gains if row["verdict"] == "hurts"]:
+        sentences.append(f"These lowered the validation score beyond noise: {', '.join(hurting)}.")
+    return sentences

@@ -1,0 +1,167 @@
+"""Which transforms break labels: counted exactly where rows have an oracle, and audited where they have none."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cvlesson.core.augmenting import transformed, true_labels
+from cvlesson.core.data import Array, Rows
+from cvlesson.core.errors import a_few
+from cvlesson.core.registry import Call
+from cvlesson.core.results import Block, Gallery, Note, Row, Table
+from cvlesson.core.spec import Move, Pipeline
+from cvlesson.studies import cells
+from cvlesson.studies.picturing import picture
+from cvlesson.studies.subject import Subject
+
+if TYPE_CHECKING:
+    from cvlesson.core.audit import Finding
+
+TOLERATED = 0.05  # of exactly counted labels
+MOST_EXAMPLES = 24
+
+
+class Damage(NamedTuple):
+    """What one transform does to labels."""
+
+    breaks: bool
+    remap: tuple[tuple[int, int], ...]  # classes that turn wholly into another
+    spare: tuple[int, ...]  # classes that it harms, or may harm, in any other way
+    broken: int | None = None  # the exact count
+    findings: "Sequence[Finding]" = ()
+
+    def repaired(self, call: Call) -> Move:
+        return Move(call, True, self.remap, self.spare)
+
+
+def assess(subject: Subject, pipeline: Pipeline, calls: Sequence[Call]) -> dict[Call, Damage]:
+    fitter = subject.split.fitter
+    if subject.rows.oracle:
+        return {call: _counted(call, fitter.train, subject.seed) for call in calls}
+    if not calls:
+        return {}
+    from cvlesson.core.audit import audit
+
+    findings = audit(_audited(subject, pipeline), calls, fitter.levels, subject.seed)
+    return {call: _judged([finding for finding in findings if finding.call == call]) for call in calls}
+
+
+def present(
+    subject: Subject, pipeline: Pipeline, names: dict[Call, str], repeats: Sequence[dict[Call, Damage]]
+) -> tuple[list[Block], list[Note]]:
+    if subject.rows.oracle:
+        of = len(subject.split.fitter.train)
+        rows: list[Row] = [
+            {"transform": name, "broken": cells.mean(repeat[call].broken or 0 for repeat in repeats), "of": of}
+            for call, name in names.items()
+        ]
+        blocks: list[Block] = [Table("broken", "Training labels that a transform breaks", rows, "", {"broken": ".2f"})]
+        return blocks + (_exact_examples(subject, names) if subject.illustrated else []), []
+    classes, damage = subject.rows.classes, repeats[0]
+    rows = [
+        {
+            "transform": name,
+            "class": classes[finding.label],
+            "verdict": finding.verdict,
+            "becomes": None if finding.becomes is None else classes[finding.becomes],
+            "share": finding.share,
+            "reason": finding.reason or None,
+        }
+        for call, name in names.items()
+        for finding in damage[call].findings
+    ]
+    brief = [_line(name, damage[call].findings, classes) for call, name in names.items()]
+    caption = "Shares are estimates. no-break-found does not mean safe: the audit sees only what its probes can."
+    caption += " The audit is that of the first split." if repeats[1:] else ""
+    blocks = [Table("labels", "What each transform does to labels", rows, caption, {"share": ".2f"}, brief)]
+    return blocks + (_audit_examples(subject, pipeline, names, damage) if subject.illustrated else []), []
+
+
+def in_words(damage: Damage, classes: Sequence[str]) -> str:
+    if damage.broken is not None:
+        return f"breaks {damage.broken:,} labels"
+    turns = [f for f in damage.findings if f.verdict == "becomes" and f.becomes is not None]
+    return "turns " + a_few([f"{classes[f.label]} into {classes[f.becomes or 0]}" for f in turns])
+
+
+def _counted(call: Call, train: Rows, seed: int) -> Damage:
+    classes = len(train.classes)
+    moved = np.bincount(train.labels * classes + true_labels(call, train, seed), minlength=classes**2)
+    remap, spare = [], []
+    for label, row in enumerate(moved.reshape(classes, classes).tolist()):
+        if row[label] < (1 - TOLERATED) * sum(row):
+            if max(row) >= (1 - TOLERATED) * sum(row):
+                remap.append((label, row.index(max(row))))
+            else:
+                spare.append(label)
+    broken = len(train) - int(moved[:: classes + 1].sum())
+    return Damage(broken > TOLERATED * len(train), tuple(remap), tuple(spare), broken)
+
+
+def _judged(findings: "Sequence[Finding]") -> Damage:
+    remap = tuple((f.label, f.becomes) for f in findings if f.remappable and f.becomes is not None)
+    spare = tuple(f.label for f in findings if f.verdict in ("becomes", "suspect") and not f.remappable)
+    return Damage(any(f.verdict == "becomes" for f in findings), remap, spare, findings=findings)
+
+
+def _audited(subject: Subject, pipeline: Pipeline) -> Rows:
+    seen = subject.split.seen
+    return replace(seen, images=subject.split.fitter.view(pipeline, seen), sized={})
+
+
+def _line(name: str, findings: "Sequence[Finding]", classes: Sequence[str]) -> Row:
+    def having(verdict: str) -> "list[Finding]":
+        return [finding for finding in findings if finding.verdict == verdict]
+
+    phrases = []
+    if found := having("becomes"):
+        phrases.append(a_few([f"{classes[f.label]} -> {classes[f.becomes or 0]} ({f.share:.0%})" for f in found], 10))
+    if found := having("suspect"):
+        phrases.append("suspect: " + a_few([classes[f.label] for f in found], 6))
+    if found := having("cannot-tell"):
+        which = "any class" if len(found) == len(findings) else a_few([classes[f.label] for f in found], 4)
+        phrases.append(f"cannot tell for {which}" + (f" ({found[0].reason})" if len(found) == len(findings) else ""))
+    worst = next(verdict for verdict in ("becomes", "suspect", "no-break-found", "cannot-tell") if having(verdict))
+    return {"transform": name, "verdict": worst, "classes": "; ".join(phrases)}
+
+
+def _audit_examples(
+    subject: Subject, pipeline: Pipeline, names: dict[Call, str], damage: dict[Call, Damage]
+) -> list[Block]:
+    cases = [(f.call, *f.example) for call in names for f in damage[call].findings if f.example]
+    rows, levels = _audited(subject, pipeline), subject.split.fitter.levels
+    copies = [transformed(call, rows.images[[row]], levels, subject.seed)[0] for call, row, _ in cases[:MOST_EXAMPLES]]
+    return _examples(subject, rows, names, cases, copies)
+
+
+def _exact_examples(subject: Subject, names: dict[Call, str]) -> list[Block]:
+    from cvlesson.core.neighbours import nearest_rows
+    from cvlesson.core.steps.intensity import norm
+
+    fitter = subject.split.fitter
+    train, cases, copies = fitter.train, [], []
+    for call in names:
+        labels = true_labels(call, train, subject.seed)
+        broken = np.flatnonzero(labels != train.labels)
+        for row in broken[np.unique(train.labels[broken], return_index=True)[1]]:
+            copies.append(transformed(call, train.images, fitter.levels, subject.seed)[row])
+            others = np.flatnonzero(train.labels != train.labels[row])
+            cases.append((call, row, others[nearest_rows(norm(train.images[others]), norm(copies[-1][None]))[0, 0]]))
+    return _examples(subject, train, names, cases, copies)
+
+
+def _examples(
+    subject: Subject,
+    rows: Rows,
+    names: dict[Call, str],
+    cases: Sequence[tuple[Call, int, int]],
+    copies: Sequence[Array],
+) -> list[Block]:
+    levels, strips = subject.split.fitter.levels, []
+    for (call, row, real), copy in zip(cases, copies, strict=False):
+        old, new = (rows.classes[rows.labels[index]] for index in (row, real))
+        shown = ((f"a {old}", rows.images[row]), (f"after {names[call]}", copy), (f"a real {new}", rows.images[real]))
+        strips.append((names[call], [picture(label, image, levels) for label, image in shown]))
+    return [Gallery("Broken labels", strips)] if strips else []

@@ -1,0 +1,94 @@
+"""The cells, captions and sentences that several studies share."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from cvlesson.core import stats
+from cvlesson.core.data import Array
+from cvlesson.core.fitting import Trial
+from cvlesson.core.results import Chart, Note, Row, Table
+from cvlesson.core.spec import Pipeline
+from cvlesson.core.stats import Difference, Outcome, Verdict
+from cvlesson.studies.subject import Subject
+
+SIGNED = dict.fromkeys(("delta", "low", "high"), "+.4f")
+
+
+def mean(values: Iterable[float]) -> float:
+    listed = list(values)
+    return listed[0] if len(set(listed)) == 1 else math.fsum(listed) / len(listed)
+
+
+def difference_cells(found: Difference, verdict: Verdict) -> Row:
+    return {"delta": found.delta, "low": found.low, "high": found.high, "verdict": verdict}
+
+
+def judged(differences: Sequence[Difference]) -> list[Row]:
+    """The cells of differences that share a table, and so a correction."""
+    return list(map(difference_cells, differences, stats.verdicts(differences)))
+
+
+def without(row: Row, *columns: str) -> Row:
+    return {name: cell for name, cell in row.items() if name not in columns}
+
+
+def clean_score(outcome: Outcome, leaked: Array) -> float | None:
+    return None if leaked.all() else outcome.take(~leaked).score
+
+
+def probe_name(trial: Trial) -> str:
+    """A threshold's level has a column of its own."""
+    return "threshold" if trial.probe.name == "threshold" else str(trial.probe)
+
+
+def level_of(trial: Trial) -> float | None:
+    return trial.probe.options["level"] if trial.probe.name == "threshold" else None
+
+
+def result_table(subject: Subject, study: str, trial: Trial, tests: Sequence[Outcome], clean: float | None) -> Table:
+    value, low, high = stats.estimate(tests)
+    row: Row = {"repr": trial.pipeline.text, "probe": probe_name(trial), "setup": trial.setup.text}
+    row |= {"test": value, "low": low, "high": high}
+    if subject.split.leaked.any():
+        row["test_clean"] = clean
+    caption = f"The choice was made without the test images. From low to high: {coverage(subject)}"
+    brief = [without(row, "setup") if study == "sweep" else row]
+    full = row | {"threshold": level_of(trial), "study": study}
+    return Table("result", f"Result on test ({subject.metric})", [full], caption, brief=brief)
+
+
+def coverage(subject: Subject) -> str:
+    """What an interval covers, in plain words."""
+    if subject.repeats > 1:
+        fresh = "data sets" if subject.generate else "splits, allowing for the images that they share"
+        return f"a 95% interval for the mean over {subject.repeats:,} fresh {fresh}."
+    unit = "images" if subject.rows.groups is None else "sources"
+    return f"a 95% interval for the luck of which {unit} were held out; other training images may give other scores."
+
+
+def verdict_caption(subject: Subject, against: str) -> str:
+    return f"Against {against}. From low to high: {coverage(subject)} Verdicts allow for the number of comparisons."
+
+
+def interval_chart(title: str, rows: Sequence[Row], *names: str) -> Chart:
+    labels = [" · ".join(str(row[name]) for name in names) for row in rows]
+    clear = [index for index, row in enumerate(rows) if row["verdict"] in ("helps", "hurts")]
+    values = [(row["delta"], row["low"], row["high"]) for row in rows]
+    caption = "Bars are 95% intervals. Filled points are beyond noise, allowing for the number of comparisons."
+    return Chart("intervals", title, "difference in score", labels, values, clear, caption)
+
+
+def change_in_words(row: Row, against: str) -> str:
+    delta, low, high = (100 * float(row[name] or 0) for name in ("delta", "low", "high"))
+    if row["verdict"] == "same":
+        return f"it gives the same answers as {against}"
+    size = f"{abs(delta):.1f} points {'above' if delta >= 0 else 'below'} {against} ({low:+.1f} to {high:+.1f})"
+    return f"it scores {size}, which is {'within' if row['verdict'] == 'cannot-tell' else 'beyond'} noise"
+
+
+def sizing_notes(subject: Subject, pipelines: Iterable[Pipeline]) -> list[Note]:
+    sizing = subject.rows.sizing
+    if not sizing or all(pipeline.sizing or pipeline.fitted for pipeline in pipelines):
+        return []
+    text = f"The images are large or of mixed sizes, so {sizing} goes in front of pipelines that start with no sizing."
+    return [Note("info", "letterbox", text)]

@@ -1,0 +1,71 @@
+"""How do these representations compare on test?"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from cvlesson.core import stats
+from cvlesson.core.registry import Call
+from cvlesson.core.results import Block, Row, Section, Table
+from cvlesson.core.spec import Pipeline
+from cvlesson.studies import cells
+from cvlesson.studies.choosing import Scored, candidates, first_best, validated
+from cvlesson.studies.subject import Findings, Subject
+
+Tested = dict[tuple[str, str], Scored]  # by representation and probe
+
+
+class Comparison(NamedTuple):
+    """Representations and probes by the text that named them; where a text lists several, validation picks one."""
+
+    representations: Mapping[str, Sequence[Pipeline]]
+    probes: Mapping[str, Sequence[Call]]
+
+    def measure(self, subject: Subject) -> Tested:
+        chosen = {}
+        for name, pipelines in self.representations.items():
+            for probe, calls in self.probes.items():
+                trials = candidates(subject, pipelines, calls)
+                chosen[name, probe] = first_best(validated(subject.split, trials)).trial if trials[1:] else trials[0]
+        outcomes = subject.split.test(list(chosen.values()))
+        return {cell: Scored(trial, outcome) for (cell, trial), outcome in zip(chosen.items(), outcomes, strict=True)}
+
+    def present(self, subject: Subject, repeats: Sequence[Tested]) -> Findings:
+        outcomes = {cell: [repeat[cell].outcome for repeat in repeats] for cell in repeats[0]}
+        scores = {cell: cells.mean(outcome.score for outcome in found) for cell, found in outcomes.items()}
+        rows = [self._row(subject, name, scores, repeats) for name in self.representations]
+        has_level = any(row["chosen_threshold"] is not None for row in rows)
+        brief = None if has_level else [cells.without(row, "chosen_threshold") for row in rows]
+        title = f"Test {'accuracy' if not subject.balanced else 'balanced accuracy'} of each probe"
+        blocks: list[Block] = [Table("accuracy", title, rows, "", {"chosen_threshold": ".2f"}, brief)]
+
+        first = next(iter(self.representations))
+        pairs = [cell for cell in outcomes if cell[0] != first]
+        judged = cells.judged(
+            [stats.difference(outcomes[name, probe], outcomes[first, probe]) for name, probe in pairs]
+        )
+        differences: list[Row] = [{"repr": n, "probe": p, **row} for (n, p), row in zip(pairs, judged, strict=True)]
+        blocks.append(
+            Table("differences", "Differences", differences, cells.verdict_caption(subject, first), cells.SIGNED)
+        )
+        if differences:
+            blocks.append(cells.interval_chart(f"Each representation against {first}", differences, "repr", "probe"))
+        notes = cells.sizing_notes(subject, (p for listed in self.representations.values() for p in listed))
+        best = outcomes[max(scores, key=scores.__getitem__)]
+        return Findings(Section("Representations", blocks), notes=notes, headline=best)
+
+    def _row(
+        self, subject: Subject, name: str, scores: Mapping[tuple[str, str], float], repeats: Sequence[Tested]
+    ) -> Row:
+        row: Row = {"repr": name, "chosen_threshold": None}
+        for probe, calls in self.probes.items():
+            trials = [repeat[name, probe].trial for repeat in repeats]
+            row[probe] = scores[name, probe]
+            if levels := [level for trial in trials if (level := cells.level_of(trial)) is not None]:
+                row["chosen_threshold"] = cells.mean(levels)
+            if subject.split.leaked.any():
+                row[f"{probe}_clean"] = cells.clean_score(repeats[0][name, probe].outcome, subject.split.leaked)
+            if len(calls) > 1 or any(len(listed) > 1 for listed in self.representations.values()):
+                picks = Counter(f"{t.pipeline.text} {t.probe}" if calls[1:] else t.pipeline.text for t in trials)
+                row[f"{probe}_choice"] = picks.most_common(1)[0][0]
+        return row

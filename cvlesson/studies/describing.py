@@ -1,0 +1,75 @@
+"""The `data` table, which every command carries."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvlesson.core.data import PART_NAMES, TEST, Rows, flat
+from cvlesson.core.parallel import in_chunks
+from cvlesson.core.results import Row, Section, Table
+from cvlesson.studies import cells
+from cvlesson.studies.subject import Findings, Subject
+
+
+class Tally:
+    """Counts rows as they pass, so that a stream can be described without being kept."""
+
+    def __init__(self) -> None:
+        self.images = 0
+        self._shape: tuple[int, ...] = ()
+        self._parts = np.zeros(len(PART_NAMES), int)
+        self._test_labels: Any = 0
+        self._means: list[float] = []
+
+    def add(self, rows: Rows) -> Rows:
+        self.images += len(rows)
+        self._shape = (len(rows.classes), *rows.images.shape[1:])
+        means = in_chunks(lambda chunk: flat(chunk).mean(axis=1, dtype=np.float64), rows.images, 1 << 20)
+        self._means += [float(means.min()), float(means.max())]
+        if rows.parts is not None:
+            self._parts += np.bincount(rows.parts, minlength=len(PART_NAMES))
+            labels = rows.labels[(rows.parts == TEST) & (rows.labels >= 0)]
+            self._test_labels = self._test_labels + np.bincount(labels, minlength=len(rows.classes) or 1)
+        return rows
+
+    @property
+    def row(self) -> Row:
+        tested = int(np.sum(self._test_labels))
+        return {
+            "images": self.images,
+            **dict(zip(("classes", "height", "width", "channels"), self._shape, strict=True)),
+            **dict(zip(PART_NAMES[:3], self._parts.tolist(), strict=False)),
+            "mean_min": min(self._means),
+            "mean_max": max(self._means),
+            "majority": int(np.max(self._test_labels)) / tested if tested else None,
+        }
+
+
+class Description(NamedTuple):
+    def measure(self, subject: Subject) -> Row:
+        tally = Tally()
+        tally.add(subject.rows)
+        return tally.row
+
+    def present(self, subject: Subject, repeats: Sequence[Row]) -> Findings:
+        return described(repeats)._replace(notes=subject.notes)
+
+
+def described(repeats: Sequence[Row]) -> Findings:
+    row: dict[str, Any] = {name: _mean_of(each[name] for each in repeats) for name in repeats[0]}
+    digits = ".1f" if max(abs(row["mean_min"]), abs(row["mean_max"])) >= 4 else ".3f"
+    brief: Row = {
+        "images": row["images"],
+        "classes": row["classes"],
+        "size": f"{row['width']}x{row['height']}x{row['channels']}",
+        "train/val/test": "/".join(f"{row[name]:.0f}" for name in PART_NAMES[:3]),
+        "image means": f"{row['mean_min']:{digits}}..{row['mean_max']:{digits}}",
+        "majority": row["majority"],
+    }
+    return Findings(Section("Data", [Table("data", "Data", [row], brief=[brief])]))
+
+
+def _mean_of(values: Iterable[Any]) -> float | None:
+    known = [value for value in values if value is not None]
+    return cells.mean(known) if known else None

@@ -1,0 +1,135 @@
+"""Turns a user's rows into a subject: finds groups, makes or respects the split, and picks defaults."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cvlesson.core import splitting
+from cvlesson.core.data import PART_NAMES, TEST, TRAIN, VALIDATION, Array, Indices, Rows
+from cvlesson.core.errors import InputError, a_few, counted
+from cvlesson.core.results import Note
+from cvlesson.core.splitting import Sizes
+from cvlesson.studies.subject import Presets, Subject
+
+SIZES = Sizes((0.6, 0.2, 0.2))
+STANDARD_TRANSFORMS = (
+    *("hflip", "vflip", "rot90", "rot180", "jitter", "rotate", "zoom"),
+    *("exposure", "contrast", "noise", "blur", "cutout", "invert"),
+)
+
+
+def with_groups(rows: Rows) -> Rows:
+    """Rows whose groups join what the pixels show with what the source says."""
+    from cvlesson.core.similarity import find_groups
+
+    found = find_groups(rows.images)
+    return replace(rows, groups=found if rows.groups is None else _joined(found, rows.groups))
+
+
+def prepare(
+    rows: Rows, notes: Sequence[Note], seed: int, sizes: Sizes | None, metric: str | None, repeats: int
+) -> Subject:
+    own = rows.parts
+    has_test = own is not None and bool((own == TEST).any() and (own == TRAIN).any())
+    keeps_own = has_test and sizes is None and repeats == 1
+    notes = list(notes)
+    if own is not None and has_test:
+        counts = np.bincount(own, minlength=3)[:3]
+        sizes = sizes or Sizes(tuple(counts / counts.sum()))
+    sizes = sizes or SIZES
+    if not keeps_own:
+        if own is not None:
+            why = "as asked" if has_test else "since it has no training or no test part"
+            notes.append(Note("info", "resplit", f"The source's own split is set aside, {why}."))
+        rows = replace(rows, parts=splitting.deal(rows, sizes.counts(len(rows)), seed))
+    assert rows.parts is not None
+    _check_classes(rows, rows.parts, notes)
+    counts = np.bincount(rows.labels[rows.parts != TEST] if keeps_own else rows.labels)
+    balanced = metric == "balanced" if metric else bool(counts.max() > 3 * counts[counts > 0].min())
+    if balanced and not metric:
+        text = "The largest class is over three times the smallest, so scores are balanced: the mean recall of classes."
+        notes.append(Note("info", "metric", text))
+    notes += _group_notes(rows, rows.parts, keeps_own)
+    return Subject(rows, _presets(rows), seed, sizes, balanced, repeats, tuple(notes))
+
+
+def crossings(rows: Rows) -> dict[int, int]:
+    """For validation and test, how many images have a source that an earlier part has too."""
+    assert rows.parts is not None
+    parts = rows.parts
+    return {
+        part: int(
+            splitting.shares_group(rows.groups, np.flatnonzero(parts == part), np.flatnonzero(parts < part)).sum()
+        )
+        for part in (VALIDATION, TEST)
+    }
+
+
+def _presets(rows: Rows) -> Presets:
+    height, width, channels = rows.images.shape[1:]
+    compared = ["raw", "norm", *(["gray,norm"] if channels > 1 else []), "norm,whiten"]
+    if min(height, width) >= 8:
+        compared.append(f"hog:{max(2, round((height * width) ** 0.5 / 5.5))}")
+    return Presets(
+        shown="raw",
+        compared=tuple(compared),
+        compare_probes=("nearest", "kernel"),
+        swept=(),
+        sweep_probe="kernel",
+        thresholds={},
+        augmented="raw",
+        augment_probe="conv",
+        setups=STANDARD_TRANSFORMS,
+        audited=(),
+        train_size=None,
+        slices=1,
+        copies=4,
+    )
+
+
+def _check_classes(rows: Rows, parts: Array, notes: list[Note]) -> None:
+    for part in (TRAIN, TEST):
+        present = np.bincount(rows.labels[parts == part], minlength=len(rows.classes)) > 0
+        if part == TRAIN and present.sum() < 2:
+            raise InputError(
+                f"the training part holds only the class {rows.classes[present.argmax()]}",
+                "add images of other classes, or give --split a larger training part",
+            )
+        if missing := [name for name, found in zip(rows.classes, present, strict=True) if not found]:
+            effect = "no probe can answer with" if part == TRAIN else "scores say nothing of"
+            text = f"The {PART_NAMES[part]} part has no image of {a_few(missing)}, which {effect}."
+            notes.append(Note("warning", "missing-class", text))
+
+
+def _group_notes(rows: Rows, parts: Array, own_split: bool) -> list[Note]:
+    if rows.groups is None:
+        return []
+    sizes = np.bincount(rows.groups)
+    if not (sizes > 1).any():
+        return [Note("info", "groups", "No two images were found to share a source.")]
+    found = f"{counted(int(sizes[sizes > 1].sum()), 'image')} form {counted(int((sizes > 1).sum()), 'group')}"
+    crossing = crossings(rows)
+    if not own_split or not any(crossing.values()):
+        return [Note("info", "groups", f"{found} of one source each; every group stays on one side of the split.")]
+    leaks = []
+    if crossing[TEST]:
+        leaks.append(
+            f"{crossing[TEST]:,} of {counted(int((parts == TEST).sum()), 'test image')} share a source with train "
+            "or validation; columns that end in _clean leave them out"
+        )
+    if crossing[VALIDATION]:
+        leaks.append(f"{counted(crossing[VALIDATION], 'validation image')} share one with train, and choose nothing")
+    return [
+        Note("info", "groups", f"{found} of one source each."),
+        Note("warning", "leak", f"The source's split leaks: {'; '.join(leaks)}. --split 60/20/20 makes a clean one."),
+    ]
+
+
+def _joined(first: Indices, second: Indices) -> Indices:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(first)
+    links = coo_array((np.ones(count, bool), (first, second + count)), shape=(2 * count, 2 * count))
+    return np.unique(connected_components(links, directed=False)[1][first], return_inverse=True)[1]

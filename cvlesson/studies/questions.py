@@ -1,0 +1,103 @@
+"""Builds studies from the text that users type, filling what they leave out from the presets."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from cvlesson.core.errors import InputError
+from cvlesson.core.recipe import Recipe
+from cvlesson.core.registry import Call
+from cvlesson.core.spec import RELABEL, Pipeline, Setup, check_count, parse_pipelines, parse_probes, parse_setups
+from cvlesson.studies.subject import Presets
+
+if TYPE_CHECKING:
+    from cvlesson.studies.augmenting import Augmentation
+    from cvlesson.studies.comparing import Comparison
+    from cvlesson.studies.sweeping import Sweep
+
+
+class Question(NamedTuple):
+    """Parsed before any data is read, so that a typing error costs no wait."""
+
+    representations: dict[str, list[Pipeline]]
+    probes: dict[str, list[Call]]
+    setups: list[Setup]
+
+    @staticmethod
+    def parse(
+        representations: Sequence[str | Recipe] = (), probes: Sequence[str] = (), setups: Sequence[str] = ()
+    ) -> "Question":
+        pipelines: dict[str, list[Pipeline]] = {}
+        for given in representations:
+            if isinstance(given, Recipe):
+                name = f"{given} (recipe)" if str(given) in pipelines or str(given) in representations else str(given)
+                pipelines[name] = [given.pipeline._replace(text=name)]
+            else:
+                pipelines[given.strip()] = parse_pipelines(given)
+        question = Question(
+            pipelines,
+            {text.strip().lower(): parse_probes(text) for text in probes},
+            list({setup.moves: setup for text in setups for setup in parse_setups(text)}.values()),
+        )
+        check_count(
+            max(1, len(question.pipelines)) * max(1, len(question.calls)) + len(question.setups[1:]), "the command"
+        )
+        return question
+
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        return list(dict.fromkeys(pipeline for listed in self.representations.values() for pipeline in listed))
+
+    @property
+    def calls(self) -> list[Call]:
+        return list(dict.fromkeys(call for listed in self.probes.values() for call in listed))
+
+    def sizings(self, default: Call | None, *, searches: bool = False) -> list[Call]:
+        """The sizings that files must be decoded at."""
+        if searches and not self.representations:
+            from cvlesson.studies.searching import sizings
+
+            return sizings(default)
+        return [call for p in self.pipelines if (call := p.fitted.sizing if p.fitted else p.sizing)]
+
+    def or_else(
+        self, representations: Sequence[str], probes: Sequence[str] = (), setups: Sequence[str] = ()
+    ) -> "Question":
+        fallback = Question.parse(representations, probes, setups)
+        return Question(
+            self.representations or fallback.representations,
+            self.probes or fallback.probes,
+            self.setups or fallback.setups,
+        )
+
+    def comparison(self, presets: Presets) -> "Comparison":
+        from cvlesson.studies.comparing import Comparison
+
+        only_a_recipe = len(self.pipelines) == 1 and self.pipelines[0].fitted
+        chosen_with = [only_a_recipe.probe] if only_a_recipe and only_a_recipe.probe else []
+        full = self.or_else(presets.compared, chosen_with or presets.compare_probes)
+        return Comparison(full.representations, full.probes)
+
+    def sweep(self, presets: Presets) -> "Sweep":
+        from cvlesson.studies.sweeping import Sweep
+
+        searches = not (self.representations or presets.swept)
+        full = self.or_else(presets.swept, [] if searches else [presets.sweep_probe])
+        return Sweep(full.pipelines, full.calls)
+
+    def augmentation(
+        self, presets: Presets, train_size: int | None = None, slices: int | None = None
+    ) -> "Augmentation":
+        from cvlesson.studies.augmenting import Augmentation
+
+        if slices and not (train_size or presets.train_size):
+            raise InputError("--slices needs --train-size", "say how many training images a slice holds")
+        if min(1 if count is None else count for count in (train_size, slices)) < 1:
+            raise InputError("--train-size and --slices must be at least 1", "give a larger number")
+        full = self.or_else([presets.augmented], [presets.augment_probe], presets.setups)
+        listed = self.setups or Question.parse(setups=presets.audited).setups or full.setups
+        audited: dict[Call, str] = {}
+        for setup in listed:
+            for move, word in zip(setup.moves, setup.text.split("+"), strict=False):
+                audited.setdefault(move.call, word.strip().removesuffix(RELABEL))
+        size, count = train_size or presets.train_size, slices or presets.slices
+        return Augmentation(full.pipelines, full.calls, full.setups, audited, bool(self.setups), size, count)

@@ -1,0 +1,125 @@
+"""Which settings does validation choose, and what do they score on test?"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cvlesson.core import stats
+from cvlesson.core.registry import Call
+from cvlesson.core.results import Block, Chart, Note, Row, Section, Table
+from cvlesson.core.spec import Pipeline
+from cvlesson.core.stats import Outcome
+from cvlesson.studies import cells
+from cvlesson.studies.choosing import Scored, candidates, first_best, validated
+from cvlesson.studies.subject import Findings, Subject
+
+Place = tuple[str, str, int]  # a candidate across repeats: its steps, its probe, and which of their levels
+
+
+class Swept(NamedTuple):
+    scored: dict[Place, Scored]
+    chosen: Place
+    test: Outcome
+    baseline: Outcome | None  # the chosen probe on raw images, after a search
+    notes: Sequence[Note] = ()
+
+
+class Sweep(NamedTuple):
+    pipelines: Sequence[Pipeline]  # none: the automatic search
+    probes: Sequence[Call]  # none: the search picks the probe too
+
+    def measure(self, subject: Subject) -> Swept:
+        notes: Sequence[Note] = ()
+        if self.pipelines:
+            scored = validated(subject.split, candidates(subject, self.pipelines, self.probes))
+            winner = first_best(scored)
+            trials = [winner.trial]
+        else:
+            from cvlesson.studies.searching import search
+
+            scored, winner, baseline, notes = search(subject, self.probes)
+            trials = list(dict.fromkeys([winner.trial, baseline]))
+        tests = subject.split.test(trials)
+        places = _places(scored)
+        chosen = next(place for place, each in places.items() if each is winner)
+        return Swept(places, chosen, tests[0], None if self.pipelines else tests[-1], notes)
+
+    def present(self, subject: Subject, repeats: Sequence[Swept]) -> Findings:
+        picks = Counter(repeat.chosen for repeat in repeats)
+        chosen = picks.most_common(1)[0][0]
+        trial = next(repeat.scored[chosen].trial for repeat in repeats if repeat.chosen == chosen)
+        tests = [repeat.test for repeat in repeats]
+        table = _candidates(subject, repeats, chosen, picks)
+        clean = cells.clean_score(tests[0], subject.split.leaked)
+        blocks: list[Block] = [table, _curve(table), cells.result_table(subject, "sweep", trial, tests, clean)]
+        score = stats.estimate(tests)
+        summary = [
+            f"Use the pipeline {trial.pipeline.text}: with the {trial.probe} probe it scores {score.value:.4f} on test."
+        ]
+        if baselines := [repeat.baseline for repeat in repeats if repeat.baseline]:
+            gain: Row = {"repr": trial.pipeline.text, "against": "raw"}
+            gain |= cells.judged([stats.difference(tests, baselines)])[0]
+            blocks.append(Table("gain", "Gain on test", [gain], "Both with the chosen probe.", cells.SIGNED))
+            if gain["verdict"] == "same":
+                summary.append("No preprocessing that was tried did clearly better than the images as they are.")
+            else:
+                summary.append(f"There {cells.change_in_words(gain, 'the images as they are')}.")
+        summary.append(f"Any score from {score.low:.3f} to {score.high:.3f} is the same result, within noise.")
+        recipe = replace(subject.split.fitter.recipe(trial.pipeline), probe=str(trial.probe))
+        if subject.illustrated:
+            from cvlesson.studies import figures
+
+            blocks += [*figures.pipeline_steps(subject, trial.pipeline), *figures.confusions(subject, tests)]
+        notes = [*repeats[0].notes, *cells.sizing_notes(subject, self.pipelines)]
+        return Findings(Section("Preprocessing", blocks), summary, notes, tests, recipe)
+
+
+def _places(scored: Sequence[Scored]) -> dict[Place, Scored]:
+    seen: Counter[tuple[str, str]] = Counter()
+    places = {}
+    for each in scored:
+        name = (each.trial.pipeline.text, cells.probe_name(each.trial))
+        places[(*name, seen[name])] = each
+        seen[name] += 1
+    return places
+
+
+def _candidates(subject: Subject, repeats: Sequence[Swept], chosen: Place, picks: Counter[Place]) -> Table:
+    rows: list[Row] = []
+    differences = {}
+    for place in dict.fromkeys(place for repeat in repeats for place in repeat.scored):
+        runs = [repeat.scored[place] for repeat in repeats if place in repeat.scored]
+        levels = [level for each in runs if (level := cells.level_of(each.trial)) is not None]
+        row: Row = {"repr": place[0], "probe": place[1], "threshold": cells.mean(levels) if levels else None}
+        row |= {"validation": cells.mean(each.outcome.score for each in runs), "chosen": place == chosen}
+        row |= {"stage": runs[0].stage} if runs[0].stage else {}
+        row |= {"chosen_share": picks[place] / len(repeats)} if repeats[1:] else {}
+        rows.append(row | dict.fromkeys(("delta", "low", "high", "verdict")))
+        both = [repeat.scored for repeat in repeats if place in repeat.scored and chosen in repeat.scored]
+        if both and place != chosen:
+            differences[len(rows) - 1] = stats.difference(*([r[p].outcome for r in both] for p in (place, chosen)))
+    for index, judged in zip(differences, cells.judged(list(differences.values())), strict=True):
+        rows[index] |= judged
+    hidden = ["low", "high", "delta", *(["threshold"] if all(row["threshold"] is None for row in rows) else [])]
+    brief = [
+        cells.without(row, *hidden, "verdict") | {"vs chosen": _VERSUS.get(str(row["verdict"]), row["verdict"])}
+        for row in rows
+    ]
+    return Table("candidates", "Candidates on validation", rows, "", {"threshold": ".2f", "chosen_share": ".2f"}, brief)
+
+
+_VERSUS = {"helps": "better", "hurts": "worse"}
+
+
+def _curve(table: Table) -> Chart:
+    varying = [name for name in ("repr", "probe", "threshold") if len({row[name] for row in table.rows}) > 1] or [
+        "repr"
+    ]
+    labels = [
+        " · ".join(f"{cell:.2f}" if isinstance(cell := row[name], float) else str(cell or "") for name in varying)
+        for row in table.rows
+    ]
+    marked = [index for index, row in enumerate(table.rows) if row["chosen"]]
+    scores = [row["validation"] for row in table.rows]
+    return Chart("curve", "The sweep", "validation score", labels, scores, marked, "The ringed point was chosen.")
