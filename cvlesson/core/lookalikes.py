@@ -11,7 +11,6 @@ import numpy as np
 from cvlesson.core import kernels, progress
 from cvlesson.core.data import Array, Floats, Images, Indices, flat, floats
 from cvlesson.core.eigen import Projection, Sample, whitening
-from cvlesson.core.neighbours import nearest_rows
 from cvlesson.core.parallel import gather, rows_per_chunk, slices, spread
 from cvlesson.core.steps.intensity import norm
 
@@ -119,16 +118,31 @@ def _sketches(spectra: Array, waves: Indices) -> Floats:
     return gather(lambda rows: _unit(project(features(spectra[rows]))), len(spectra), 512)
 
 
+def _most_alike(store: Floats, queries: Floats, count: int = 1) -> Indices:
+    """`nearest_rows` for rows of length 1, without the exactness that candidates do not need and that costs dear."""
+
+    def block(rows: slice) -> Indices:
+        cosines = queries[rows] @ store.T
+        each = np.arange(len(cosines))
+        found = np.empty((len(cosines), count), np.intp)
+        for rank in range(count):
+            found[:, rank] = best = cosines.argmax(axis=1)
+            cosines[each, best] = -np.inf
+        return found
+
+    return gather(block, len(queries), 128)
+
+
 def _candidates(sketches: Floats) -> Array:
     """The rows with the nearest sketches. A row stands in for any that its cell is too small to supply."""
     total = len(sketches)
     if total <= _LARGEST_SEARCH:
-        return nearest_rows(sketches, sketches, min(_CANDIDATES, total))
+        return _most_alike(sketches, sketches, min(_CANDIDATES, total))
     found = np.repeat(np.arange(total, dtype=np.int32)[:, None], _CANDIDATES, axis=1)
 
     def search(cell: tuple[Indices, Indices]) -> None:
         members, residents = cell
-        near = nearest_rows(sketches[members], sketches[residents], min(_CANDIDATES, len(members)))
+        near = _most_alike(sketches[members], sketches[residents], min(_CANDIDATES, len(members)))
         found[residents, : near.shape[1]] = members[near]
 
     spread(search, _cells(sketches))
@@ -141,9 +155,9 @@ def _cells(sketches: Floats) -> list[tuple[Indices, Indices]]:
     sample = _thinned(sketches, 40 * count)
     centres = _thinned(sample, count)
     for _ in range(4):
-        np.add.at(centres, nearest_rows(centres, sample)[:, 0], sample)
+        np.add.at(centres, _most_alike(centres, sample)[:, 0], sample)
         centres = _unit(centres)
-    homes = nearest_rows(centres, sketches, _CELLS_PER_IMAGE).ravel()
+    homes = _most_alike(centres, sketches, _CELLS_PER_IMAGE).ravel()
     cells = []
     for entries in np.split(np.argsort(homes, kind="stable"), np.cumsum(np.bincount(homes))[:-1]):
         # A crowd of look-alikes lands in one cell, and is cut into slabs so that the work stays linear.
