@@ -86,6 +86,9 @@ def _sample(rows: Rows, seed: int) -> tuple[Indices, list[str]]:
         reason = "no other class" if present < 2 else f"over {MAX_ROWS // MIN_IMAGES} classes"
         return order[:0], [doubt or reason for doubt in doubts]
     each = min(max(SAMPLE_ROWS // present, ENOUGH_IMAGES), MAX_ROWS // present)
+    # A class far larger than the usual one would outvote it, and use up the rows that go to further copies.
+    usual = sorted(len(own) for own, doubt in zip(members, doubts, strict=True) if not doubt)
+    each = min(each, 3 * usual[(len(usual) - 1) // 2])
     return np.concatenate([own[:each] for own in members]), doubts
 
 
@@ -208,7 +211,8 @@ class _Copies:
         mingles = distance < min(0.8 * before, 0.9 * spacing, 0.95 * width) and probe.clarity[[a, b]].min() >= 0.6
         # A fixed background that moves too keeps all copies away, yet the classes still trade places.
         footprint = np.quantile(self._apart.min(axis=1), 0.25) if len(self.moves) > 2 else 0.0
-        trades = forth >= 0.9 and self.bearings[a, b] >= 0.5 and distance < max(1.2 * footprint, 0.65 * before)
+        aligned = self.bearings[a, b] >= min(0.62, 0.5 + max(0.0, np.delete(self.bearings[a], b).max()))
+        trades = forth >= 0.9 and aligned and distance < max(1.2 * footprint, 0.65 * before)
         if not (mingles or trades or distance < 0.4 * before):
             return False
         back = min(1.0, self._moves_back[b, a])
