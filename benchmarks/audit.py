@@ -21,7 +21,7 @@ from known_tasks import MILD, TASKS, TURNS, any_shape, arc, cycle, grainy, outco
 
 STANDARD = "hflip vflip rot90 rot180 invert blur jitter rotate zoom exposure contrast noise cutout"
 
-# The held-out tasks are kept apart from the tests, so that no threshold of the audit is set on them.
+# The held-out tasks stay out of the tests, as a check on rules that are tuned to the others.
 
 
 @task(
@@ -147,7 +147,7 @@ def describe(finding, classes):
 
 
 def score_suite(tasks, per_class, seeds):
-    breaks, harmless, errors, remaps = Counter(), Counter(), [], Counter()
+    breaks, harmless, errors, remaps = Counter(), Counter(), {"whole": [], "partial": []}, Counter()
     for known in tasks:
         for seed in seeds:
             for outcome in outcomes(known, per_class, seed):
@@ -155,8 +155,9 @@ def score_suite(tasks, per_class, seeds):
                 kind = "wrong class" if outcome.breaks and outcome.alarm and not outcome.found else finding.verdict
                 (breaks if outcome.breaks else harmless)[kind] += 1
                 if outcome.found and share is not None:
-                    errors.append(abs(finding.share - share))
-                    remaps["whole" if outcome.whole else "partial", finding.remappable] += 1
+                    extent = "whole" if outcome.whole else "partial"
+                    errors[extent].append(abs(finding.share - share))
+                    remaps[extent] += finding.remappable
                 if not outcome.found and (outcome.breaks or outcome.alarm):
                     what = "missed" if outcome.breaks else "false alarm"
                     print(
@@ -165,9 +166,8 @@ def score_suite(tasks, per_class, seeds):
     for title, counts in (("breaks", breaks), ("harmless", harmless)):
         shares = ", ".join(f"{kind} {count} ({count / counts.total():.1%})" for kind, count in counts.most_common())
         print(f"{counts.total()} {title}: {shares}")
-    print(f"error in share: mean {np.mean(errors):.3f}, 95th percentile {np.quantile(errors, 0.95):.3f}")
-    for kind in ("whole", "partial"):
-        print(f"remappable: {remaps[kind, True]} of {remaps[kind, True] + remaps[kind, False]} {kind} breaks")
+    for extent, found in errors.items():
+        print(f"{len(found)} {extent} breaks: share off by {np.mean(found):.3f}, {remaps[extent]} remappable")
 
 
 def load(path):
@@ -209,7 +209,7 @@ def main():
     parser.add_argument("--per-class", type=int, default=32, help="32 is what is left of 40 without the test rows")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--held-out", action="store_true", help="the tasks that no threshold was set on")
+    parser.add_argument("--held-out", action="store_true", help="the tasks that the tests never see")
     parser.add_argument("--transforms", default=STANDARD, help="for real data")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)

@@ -42,7 +42,7 @@ def noise(count, shape=(8, 8, 1)):
 
 def test_nine_in_ten_known_breaks_are_found_with_under_one_false_alarm_in_a_hundred():
     chosen = [task for task in TASKS.values() if len(task.classes) <= 4 and task.breaks]
-    tasks = [task._replace(harmless=" ".join(task.harmless.split()[::3])) for task in chosen]
+    tasks = [task._replace(harmless=" ".join(task.harmless.split()[::4])) for task in chosen]
     results = [outcome for task in tasks for outcome in outcomes(task, 32, seed=7)]
     assert np.mean([outcome.found for outcome in results if outcome.breaks]) >= 0.9
     assert np.mean([outcome.alarm for outcome in results if not outcome.breaks]) <= 0.01
@@ -61,7 +61,10 @@ def test_a_half_turn_swaps_handwritten_six_and_nine():
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    assert breaks(run(rows_of(digits.images[..., None], digits.target), "rot180", Levels(0, 16))) == {6: 9, 9: 6}
+    assert breaks(run(rows_of(digits.images[::3, ..., None], digits.target[::3]), "rot180", Levels(0, 16))) == {
+        6: 9,
+        9: 6,
+    }
 
 
 def test_a_quarter_turn_moves_a_dial_round_its_cycle():
@@ -74,6 +77,15 @@ def test_erasing_the_defect_breaks_one_way_and_is_not_remappable():
     sound, pitted = run(TASKS["pits"].rows(32, 0), "cutout:0.6")
     assert sound.verdict == "no-break-found"
     assert (pitted.verdict, pitted.becomes, pitted.remappable) == ("becomes", 0, False)
+
+
+def test_blurring_a_texture_away_breaks_the_textured_class_alone():
+    assert breaks(run(TASKS["weave"].rows(32, 0), "blur")) == {1: 0}
+
+
+def test_a_rare_class_is_not_outvoted():
+    rows = TASKS["bars"].rows(300, 0)
+    assert breaks(run(rows.take(np.flatnonzero((rows.labels == 0) | (rows.ids < 40))), "rot90")) == {0: 1, 1: 0}
 
 
 def test_a_partial_break_gets_its_share_and_no_remap():

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cvlesson.core import progress
-from cvlesson.core.audit_probe import FOLDS, Reader, learn, unit
+from cvlesson.core.audit_probe import FOLDS, Reader, bearings, discrepancies, learn
 from cvlesson.core.augmenting import is_random, transformed
 from cvlesson.core.data import Array, Floats, Images, Indices, Levels, Rows
 from cvlesson.core.draws import generator
@@ -111,7 +111,7 @@ class _Probe:
         self.confusion = self.real.confusion(self.read)
         self.gaps = np.diag(self.confusion) - self.confusion  # [a, b]: how much more often b than a is read as b
         self.alike = self.real.class_likeness(gram)
-        self.apart = _distances(self.alike, self.alike, self.alike)
+        self.apart = discrepancies(self.alike, self.alike, self.alike)
         self.centres = self.likeness.centres(self.real)
         others = np.where(np.eye(len(self.classes)), np.inf, self.gaps)
         self.rivals, self.clarity = others.argmin(axis=0), others.min(axis=0)
@@ -141,7 +141,7 @@ class _Copies:
         # [a, b]: the share of a that turns into b, allowing for the probe's own mistakes.
         self.moves = (self.seen.confusion(self.read) - probe.confusion) / probe.gaps.clip(_LEAST_GAP)
         self.centres = probe.likeness.centres(self.seen)
-        self.bearings = _cosines(self.centres, probe.centres)
+        self.bearings = bearings(self.centres, probe.centres)
 
     def _copy(self, images: Images, copy: int = 0) -> Images:
         return transformed(self.call, images, self.probe.levels, self.probe.seed, copy)
@@ -187,7 +187,7 @@ class _Copies:
     def _apart(self) -> Array:
         """[a, b]: the distance from copies of a to real b."""
         across = self.kernel[: len(self._gram)]
-        return _distances(self.first.class_likeness(self._gram), self.first.class_likeness(across), self.probe.alike)
+        return discrepancies(self.first.class_likeness(self._gram), self.first.class_likeness(across), self.probe.alike)
 
     @cached_property
     def _moves_back(self) -> Array:
@@ -198,6 +198,12 @@ class _Copies:
             for kernel in (self._gram, self.kernel[: len(self._gram)].T)
         )
         return (real - own) / (np.diag(own) - own).clip(_LEAST_GAP)
+
+    @cached_property
+    def _shuffles_all(self) -> bool:
+        """Whether each of several classes lands whole on a class of its own, which drift seldom does."""
+        landings = self.moves + np.eye(len(self.moves)) >= 0.85
+        return len(landings) > 3 and bool((landings.sum(axis=0) == 1).all())
 
     def _round_trips(self, a: int, b: int) -> bool:
         """Copies of a and real b each pass for the other, and lie together."""
@@ -211,7 +217,7 @@ class _Copies:
         mingles = distance < min(0.8 * before, 0.9 * spacing, 0.95 * width) and probe.clarity[[a, b]].min() >= 0.6
         # A fixed background that moves too keeps all copies away, yet the classes still trade places.
         footprint = np.quantile(self._apart.min(axis=1), 0.25) if len(self.moves) > 2 else 0.0
-        aligned = self.bearings[a, b] >= min(0.62, 0.5 + max(0.0, np.delete(self.bearings[a], b).max()))
+        aligned = self.bearings[a, b] >= (0.4 if self._shuffles_all else 0.62)
         trades = forth >= 0.9 and aligned and distance < max(1.2 * footprint, 0.65 * before)
         if not (mingles or trades or distance < 0.4 * before):
             return False
@@ -228,9 +234,16 @@ class _Copies:
             for seen in (self.probe.real, self.seen)
             for label in (a, b)
         )
-        likeness = self.probe.likeness
-        rivals = [real_b] if self._is_overtaken(a, b) else [real_b, copies_b]
-        overlap = max(likeness.least_overlap(copies_a, rival, _LEAST_SHARE) for rival in rivals)
+        likeness, move = self.probe.likeness, self.moves[a, b]
+        line = self.probe.centres[b] - self.probe.centres[a]
+        a_went, b_went = (self.centres[[a, b]] - self.probe.centres[[a, b]]) @ line / (line @ line + 1e-12) * (1, -1)
+        # A trace of a wiped-out mark may still give the copies away, though next to nothing is left of it.
+        if move >= 0.5 and a_went >= 0.75 and math.dist(*self.centres[[a, b]]) < 0.3 * np.linalg.norm(line):
+            return "becomes"
+        overlap = likeness.least_overlap(copies_a, real_b, _LEAST_SHARE)
+        if b_went <= max(2 * a_went, 0.4):  # else b came over to a, and it is b that lost its mark
+            merged = likeness.least_overlap(copies_a, copies_b, max(_LEAST_SHARE, move / 4))
+            overlap = max(overlap, merged if merged >= move / 4 else 0.0)
         if overlap >= _LEAST_SHARE:
             # Classes that were hard to part before overlap more under any loss of detail.
             overlap -= 2.5 * likeness.least_overlap(real_a, real_b, 0.01)
@@ -238,16 +251,10 @@ class _Copies:
             return "no-break-found"
         return "becomes" if overlap >= _LEAST_SHARE + (1 - self.probe.gaps[a, b]) else "suspect"
 
-    def _is_overtaken(self, a: int, b: int) -> bool:
-        """Whether b came over to a, so that it is b that lost its mark if their copies merge."""
-        real = self.probe.centres
-        line = real[b] - real[a]
-        toward_b, toward_a = (self.centres[a] - real[a]) @ line, (real[b] - self.centres[b]) @ line
-        return bool(toward_a > max(2 * toward_b, 0.4 * line @ line))
-
     def _only_unfamiliar(self, a: int, b: int) -> bool:
-        """Whether copies of a keep their place among the other copies, and come no nearer to b."""
-        return bool(self.bearings[a].argmax() == a and self._apart[a, b] > 0.8 * self.probe.apart[a, b])
+        """Whether copies of a keep their place among the other copies, and neither near b nor pass it."""
+        keeps_place = self.bearings[a].argmax() == a and self._apart[a, b] > 0.8 * self.probe.apart[a, b]
+        return bool(keeps_place and self._moves_back[b, a] < 0.75)
 
     def _share_if_whole(self, a: int, targets: list[int]) -> float | None:
         """The share that leaves a, if practically all of it does, and for one class."""
@@ -276,14 +283,3 @@ class _Copies:
 def _is_main(moves: Array, a: int, b: int) -> bool:
     """Whether about as much of a goes to b as to any other class, and far more than stays."""
     return bool(moves[a, b] >= max(0.85 * moves[a].max(), 2 * (1 + moves[a, a])))
-
-
-def _distances(left: Array, across: Array, right: Array) -> Array:
-    """The maximum mean discrepancy of each pair of classes, from their mean likenesses."""
-    return np.sqrt((np.diag(left)[:, None] + np.diag(right) - 2 * across).clip(0))
-
-
-def _cosines(left: Floats, right: Floats) -> Floats:
-    """Of the directions in which classes lie from their common centre, which leaves out what all of them share."""
-    left, right = (unit(centres - centres.mean(axis=0)) for centres in (left, right))
-    return left @ right.T

@@ -126,11 +126,22 @@ def learn(images: Images, levels: Levels, labels: Indices, folds: Indices, sourc
     return Likeness(levels, scalings, skills / skills.sum()), real
 
 
+def discrepancies(left: Array, across: Array, right: Array) -> Array:
+    """The maximum mean discrepancy of each pair of classes, from their mean likenesses."""
+    return np.sqrt((np.diag(left)[:, None] + np.diag(right) - 2 * across).clip(0))
+
+
+def bearings(left: Floats, right: Floats) -> Floats:
+    """Cosines of the directions in which classes lie from their common centre, which drops what all share."""
+    left, right = (_unit(centres - centres.mean(axis=0)) for centres in (left, right))
+    return left @ right.T
+
+
 def _skill(view: Floats, seen: Seen) -> float:
     """The share of the labels' variance that one view explains in held-out images."""
     gram = ridge.rbf(view, view)
     scores = Reader.of(gram, seen.labels, seen.folds).scores(gram, seen.folds)
-    scores, truth = (unit((values - values.mean(axis=0))[None]) for values in (scores, seen.members()))
+    scores, truth = (_unit((values - values.mean(axis=0))[None]) for values in (scores, seen.members()))
     return max(0.0, float(np.vdot(scores, truth))) ** 2
 
 
@@ -154,9 +165,9 @@ def _chunk_views(images: Floats) -> list[Floats]:
     return [
         flat(thumbnail),
         flat(norm(thumbnail)),
-        unit(np.sqrt(_pooled(edges, 5, spread=0.5))),
-        unit(np.sqrt(_pooled_about(figure, figure, 7))),
-        unit(np.sqrt(_pooled_about(figure, edges, 4))),
+        _unit(np.sqrt(_pooled(edges, 5, spread=0.5))),
+        _unit(np.sqrt(_pooled_about(figure, figure, 7))),
+        _unit(np.sqrt(_pooled_about(figure, edges, 4))),
         np.hstack([flat(tones), _colour_of(figure, relief)]),
         _texture(pixels),
         _spots(coarse),
@@ -215,8 +226,7 @@ def _spots(pixels: Floats) -> Floats:
     return np.log(np.abs(peaks) + 2 * _FAINT)
 
 
-def unit(values: Floats) -> Floats:
-    """Each row flattened to length 1."""
+def _unit(values: Floats) -> Floats:
     return flat(values) / (np.linalg.norm(flat(values), axis=1, keepdims=True) + 1e-6)
 
 
