@@ -1,5 +1,6 @@
 """Which preprocessing helps, which augmentations break labels, and whether the split leaks."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,27 +10,10 @@ __version__ = "0.1.0"
 
 BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
-__all__ = [  # noqa: F405
-    "Answer",
-    "Data",
-    "InputError",
-    "Policy",
-    "Recipe",
-    "augment",
-    "compare",
-    "load",
-    "load_lesson",
-    "load_policy",
-    "load_recipe",
-    "read_images",
-    "search",
-]
-
 
 def __getattr__(name: str) -> object:
     """The API loads on first use, so that the command can set BLAS's threads before NumPy starts."""
-    if name not in __all__:
+    api = import_module("cvlesson.api")
+    if name not in ("__all__", *api.__all__):
         raise AttributeError(f"module 'cvlesson' has no attribute {name!r}")
-    from cvlesson import api
-
     return getattr(api, name)

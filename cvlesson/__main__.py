@@ -13,10 +13,13 @@ def main() -> None:
     gc.disable()  # importing makes many objects and no garbage
     from cvlesson.cli.app import build
 
-    app = build(only=sys.argv[1] if len(sys.argv) > 1 else None)
+    words = sys.argv[1:]
+    if words[:1] == ["show"] and words[1:] and words[1].lstrip("-").isdigit():
+        words = ["show", *words[2:], "--", words[1]]  # or a negative index would be taken for an option
+    app = build(only=next(iter(words), None))
     gc.freeze()
     gc.enable()
-    app(prog_name="cvlesson")
+    app(words, prog_name="cvlesson")
 
 
 if __name__ == "__main__":

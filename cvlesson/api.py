@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from cvlesson.core import parallel, workers
 from cvlesson.core.data import PART_NAMES, Array, Images
 from cvlesson.core.errors import InputError, unknown
-from cvlesson.core.policy import Policy
+from cvlesson.core.policy import Policy, load_policy
 from cvlesson.core.recipe import Recipe
 from cvlesson.core.registry import Call
 from cvlesson.core.results import Note, Row, tables_of
@@ -25,8 +25,19 @@ if TYPE_CHECKING:
     from cvlesson.sources import Loaded
 
 __all__ = [
-    *("Answer", "Data", "InputError", "Policy", "Recipe"),
-    *("augment", "compare", "load", "load_lesson", "load_policy", "load_recipe", "read_images", "search"),
+    "Answer",
+    "Data",
+    "InputError",
+    "Policy",
+    "Recipe",
+    "augment",
+    "compare",
+    "load",
+    "load_lesson",
+    "load_policy",
+    "load_recipe",
+    "read_images",
+    "search",
 ]
 
 Metric = Literal["accuracy", "balanced"]
@@ -119,8 +130,15 @@ def load(
             "labels and groups go with arrays, and only with arrays", "call load(path) or load(images, labels)"
         )
     reading = sources.Reading(
-        *(_listed(include), _listed(exclude), label_regex, skip_unreadable),
-        *(path_column, label_column, split_column, group_by, group_regex),
+        include=_listed(include),
+        exclude=_listed(exclude),
+        label_regex=label_regex,
+        skip_unreadable=skip_unreadable,
+        path_column=path_column,
+        label_column=label_column,
+        split_column=split_column,
+        group_by=group_by,
+        group_regex=group_regex,
     )
 
     def read(wanted: Sizings) -> "Loaded":
@@ -130,12 +148,12 @@ def load(
 
     with parallel.single_threaded_blas():
         loaded = read(sizings)
-        rows = loaded.rows
+        rows, notes = loaded.rows, list[Note]()
         if group_by == "none":
             rows = replace(rows, groups=None)
         elif group_by == "auto" and group_regex is None and groups is None:
-            rows = with_groups(rows)
-    return Data(prepare(rows, loaded.notes, seed, sizes, metric, repeats), loaded, read)
+            rows, notes = with_groups(rows)
+    return Data(prepare(rows, loaded.notes + notes, seed, sizes, metric, repeats), loaded, read)
 
 
 def load_lesson(

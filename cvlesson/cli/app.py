@@ -70,13 +70,7 @@ def _listing(*kinds: Kind) -> str:
 def _wired(command: Callable[..., None]) -> Callable[..., None]:
     """The command with the shared options added to its signature, inside the error boundary."""
     own = list(inspect.signature(command).parameters.values())[1:]
-    shared = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Options.__annotations__[name]
-        )
-        for name, default in Options._field_defaults.items()
-        if name not in COMMANDS[command]
-    ]
+    shared = [p for name, p in inspect.signature(Options).parameters.items() if name not in COMMANDS[command]]
 
     def run(**values: Any) -> None:
         options = Options(**{parameter.name: values.pop(parameter.name) for parameter in shared})

@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,7 +20,8 @@ Probes = Annotated[list[str] | None, option("--probe", "PROBE", "The classifier 
 Tries = Annotated[list[str] | None, option("--try", "TRANSFORM", "Such as rotate:10 or hflip+vflip. Repeatable.")]
 
 
-class Options(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Options:
     data: Annotated[
         Path | None, option("--data", "PATH", "A folder, CSV, NPZ, IDX or Parquet file. Default: the lesson.", "Data")
     ] = None
@@ -71,7 +73,7 @@ class Options(NamedTuple):
 
     def given(self, names: Collection[str]) -> dict[str, Any]:
         """Those of these options that differ from their defaults."""
-        return {name: value for name in names if (value := getattr(self, name)) != self._field_defaults[name]}
+        return {name: value for name in names if (value := getattr(self, name)) != getattr(Options, name)}
 
 
 READING = (

@@ -13,7 +13,7 @@ from cvlesson.cli import streams
 from cvlesson.cli.options import READING, SPLITTING, Options, command_line, flag
 from cvlesson.core.data import Rows
 from cvlesson.core.errors import InputError, unknown
-from cvlesson.core.results import Note, Report
+from cvlesson.core.results import Note, Report, Section
 from cvlesson.core.splitting import Sizes
 from cvlesson.studies.questions import Question
 from cvlesson.studies.subject import Findings, Subject
@@ -87,7 +87,9 @@ class Session:
             return
         from cvlesson import sources
 
-        given = {name: tuple(v) if isinstance(v, list) else v for name, v in options.given(READING).items()}
+        given: dict[str, Any] = {
+            name: tuple(v) if isinstance(v, list) else v for name, v in options.given(READING).items()
+        }
         for loaded in sources.stream(options.data, sources.Reading(**given, need_labels=False), recipe.sizing):
             self._guard(loaded.rows)
             notes += loaded.notes
@@ -104,7 +106,7 @@ class Session:
         return command_line(command, self.options.given(("data", *READING, "count", *SPLITTING)) | own)
 
     def report(self, findings: Sequence[Findings], main: str, *, with_run: bool = False) -> Report:
-        sections = []
+        sections: list[Section] = []
         for section in (found.section for found in findings):
             if sections and sections[-1].title == section.title:
                 section = section._replace(blocks=[*sections.pop().blocks, *section.blocks])
@@ -197,7 +199,7 @@ class Session:
         if self._earlier:
             yield gates.fell(rows, _headline(findings), self._earlier)
         if "leak" in self._fail_on:
-            yield gates.leaks(with_groups(rows) if rows.groups is None else rows)
+            yield gates.leaks(with_groups(rows)[0] if rows.groups is None else rows)
         if "break" in self._fail_on and (breaks := [text for found in findings for text in found.breaks]):
             yield f"--fail-on break: {'; '.join(breaks)}"
 

@@ -106,7 +106,7 @@ class _Bar:
     def _draw_until_closed(self) -> None:
         delay, elapsed = PATIENCE_SECONDS, 0.0
         while not self._closed.wait(delay):
-            delay, elapsed = 0.2, elapsed + delay
+            delay, elapsed = 0.1, elapsed + delay
             with self._drawing:
                 if self._tasks and not self._closed.is_set():
                     self._draw(elapsed, **self._tasks[-1])

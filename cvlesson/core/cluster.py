@@ -28,24 +28,26 @@ class Cluster:
         self._sent: dict[Rows, Any] = {}
 
     def map(self, work: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], advance: Advance) -> list[Any]:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         try:
             context = self._send(shared)
             futures = [self._client.submit(_run, work, context, pickle.dumps(item), pure=False) for item in items]
-            waiting, staffed = set(futures), time.monotonic()
-            while waiting:
-                try:
-                    done, waiting = wait(waiting, timeout=1, return_when="FIRST_COMPLETED")
-                    advance(len(done))
-                except TimeoutError:
-                    if self._client.nthreads():
-                        staffed = time.monotonic()
-                    elif time.monotonic() - staffed > WORKER_SECONDS:
-                        raise InputError(f"the cluster at {self._address} has no workers", _START) from None
-            return [pickle.loads(future.result()) for future in futures]
+            return [self._result(future, advance) for future in futures]
         except (OSError, KilledWorker, CancelledError) as error:
             raise InputError(f"the cluster at {self._address} failed: {error}", "check its logs") from None
+
+    def _result(self, future: Any, advance: Advance) -> Any:
+        staffed = time.monotonic()
+        while time.monotonic() - staffed < WORKER_SECONDS:
+            try:
+                result = pickle.loads(future.result(timeout=1))
+            except TimeoutError:
+                staffed = time.monotonic() if self._client.nthreads() else staffed
+            else:
+                advance(1)
+                return result
+        raise InputError(f"the cluster at {self._address} has no workers", _START)
 
     def _send(self, shared: Any) -> Any:
         """Rows travel once, as tasks: unlike scattered data, a task outlives the worker that holds it."""

@@ -17,8 +17,6 @@ Images = NDArray[Any]  # N×H×W×C of any real type, with 1 or 3 channels; N×K
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
-MAX_BYTES = 16 << 30  # of any one array of images
-
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
 PART_NAMES = ("train", "validation", "test", "unused")
 
@@ -39,8 +37,13 @@ class Levels(NamedTuple):
         if images.dtype == np.uint8:
             return BYTE
         low, high = float(images.min()), float(images.max())
+        largest = max(-low, high)
+        if not largest < _LARGEST:
+            raise InputError(f"a pixel of size {largest:g} is over the limit of {_LARGEST:g}", "rescale the images")
         if low < 0:
-            return Levels(-1.0, 1.0) if max(-low, high) <= 1 else Levels(low, max(high, 0.0))
+            return Levels(-1.0, 1.0) if 0.1 < largest <= 1 else Levels(low, max(high, 0.0))
+        if 0 < high < 0.01:
+            return Levels(0.0, max(high, 1 / _LARGEST))
         # Resampling in floating point may overshoot a range by a rounding error.
         return Levels(0.0, next((white for white in _USUAL_WHITES if high <= white * (1 + 1e-5)), high))
 
@@ -48,6 +51,7 @@ class Levels(NamedTuple):
 BYTE = Levels(0.0, 255.0)
 UNIT = Levels(0.0, 1.0)
 STANDARD = Levels(-3.0, 3.0)
+_LARGEST = 1e33  # sums of pixels must stay within float32
 _USUAL_WHITES = (1.0, 255.0, 1023.0, 4095.0, 16383.0, 65535.0)
 
 
@@ -99,15 +103,6 @@ def floats(images: Images) -> Floats:
 
 def flat(images: Images) -> Array:
     return images.reshape(len(images), images[:1].size)
-
-
-def check_size(count: int, values: int, what: str) -> None:
-    """Refuse to make `count` rows of `values` floats when they would pass the limit."""
-    if count * values * 4 > MAX_BYTES:
-        raise InputError(
-            f"{what} would take {count * values * 4 / 2**30:,.0f} GiB, over the limit of {MAX_BYTES >> 30} GiB",
-            "use a smaller size, or fewer images",
-        )
 
 
 def as_batch(given: Array) -> Images:

@@ -64,9 +64,12 @@ class Sample:
     def _scatter(self) -> Array:
         def product(rows: slice) -> list[Array]:
             centred = self._centred(rows)
+            centred /= unit
             return [centred.T @ centred]
 
-        return summed(product, self._chunks())[0]
+        # A power of two near the values' size loses nothing, and keeps their products within float32.
+        unit = 2.0 ** np.frexp(float(np.abs(self._centred(self._chunks()[0])).max()))[1].item()
+        return summed(product, self._chunks())[0] * unit**2
 
 
 class Projection(NamedTuple):

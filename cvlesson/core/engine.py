@@ -96,7 +96,7 @@ class Split:
         train = self.where(TRAIN)
         if size * count > len(train):
             raise InputError(
-                f"{counted(count, 'slice')} of {size:,} need {size * count:,} training images; there are {len(train):,}",
+                f"{counted(count, 'slice')} of {size:,} need {size * count:,} training images, of {len(train):,}",
                 "lower --train-size or --slices, or give --split a larger training part",
             )
         if shuffle:

@@ -104,7 +104,7 @@ class Fitter:
     def _stage(self, chain: Chain) -> Any:
         """The chain's last link, fitted on what the links before it make of the training images."""
 
-        def fit() -> Callable[[Images], Images]:
+        def fit() -> Stage | Callable[[Images], Images]:
             before, link = chain[:-1], chain[-1]
             if isinstance(link, Recipe):
                 return lambda images: link.transform(images, self.train.levels)

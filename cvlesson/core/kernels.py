@@ -115,7 +115,8 @@ def boxes(masks: Array) -> Array:
     """The (top, left, height, width) that holds each mask's true pixels; all 0 where it has none."""
     pixels = np.ascontiguousarray(masks[..., 0].transpose(1, 2, 0))  # with the batch innermost, reducing is quick
     found = np.empty((4, len(masks)), np.intp)
-    for axis, lines in enumerate((pixels.any(axis=1), pixels.any(axis=0))):
+    for axis in (0, 1):
+        lines = pixels.max(axis=1 - axis)
         found[axis] = lines.argmax(axis=0)
         found[axis + 2] = (len(lines) - lines[::-1].argmax(axis=0) - found[axis]) * lines.any(axis=0)
     return found.T

@@ -1,22 +1,56 @@
-"""The one blocked search for nearest rows."""
+"""The one search for nearest rows. It is exact: a large store is only pruned by bounds that cannot be wrong."""
 
 import numpy as np
 
 from cvlesson.core.data import Array, Indices, flat
-from cvlesson.core.parallel import gather
+from cvlesson.core.parallel import gather, slices, spread
+
+_DIRECT_PAIRS = 1 << 22  # up to here, comparing every pair in float64 is quicker than building cells
+_DIRECT_QUERIES = 256
+_BOUNDS = 1 << 24  # query-and-cell bounds held at once
 
 
 def nearest_rows(store: Array, queries: Array, count: int = 1) -> Indices:
     """For each query, the `count` rows of `store` nearest to it, nearest first; the first row wins a tie."""
-    rows = flat(store).astype(np.float32)
-    half_norms = np.einsum("ij,ij->i", rows, rows) / 2
+    store, queries = flat(store), flat(queries)
+    if len(store) * len(queries) <= _DIRECT_PAIRS or len(store) < 1024 or len(queries) <= _DIRECT_QUERIES:
+        cells = [np.arange(len(store))[rows] for rows in slices(len(store), max(count, (1 << 22) // store.shape[1]))]
+        if len(cells) > 1:
+            return _among(store, queries, count, cells, np.ones((len(cells), len(queries)), bool))
+        exact = store.astype(np.float64)
+        return gather(lambda rows: _closest(exact, queries[rows], count)[0], len(queries), 1024)
+    from cvlesson.core.pruning import Cells
 
-    def block(part: slice) -> Indices:
-        gaps = half_norms - flat(queries[part]).astype(np.float32) @ rows.T
-        found = np.empty((len(gaps), count), np.intp)
-        for rank in range(count):
-            found[:, rank] = gaps.argmin(axis=1)
-            gaps[np.arange(len(gaps)), found[:, rank]] = np.inf
-        return found
+    index = Cells(store, count)
+    blocks = slices(len(queries), min(16384, _BOUNDS // len(index.members)))
+    return np.concatenate([_among(store, queries[b], count, index.members, index.needed(queries[b])) for b in blocks])
 
-    return gather(block, len(queries), 256)
+
+def _closest(rows: Array, queries: Array, count: int) -> tuple[Indices, Array]:
+    """The nearest of these rows, and their squared distances less the query's own squared length."""
+    rows = rows.astype(np.float64, copy=False)
+    gaps = queries.astype(np.float64) @ rows.T
+    gaps *= -2
+    gaps += np.vecdot(rows, rows)
+    each = np.arange(len(gaps))
+    found = np.empty((len(gaps), min(count, len(rows))), np.intp)
+    least = np.empty(found.shape)
+    for rank in range(found.shape[1]):
+        found[:, rank] = best = gaps.argmin(axis=1)
+        least[:, rank], gaps[each, best] = gaps[each, best], np.inf
+    return found, least
+
+
+def _among(store: Array, queries: Array, count: int, cells: list[Indices], needed: Array) -> Indices:
+    """The nearest rows, where `needed` says which cells each query must be compared with."""
+
+    def compared(cell: int) -> tuple[Array, Array, Array]:
+        asking = np.flatnonzero(needed[cell])
+        found, gaps = _closest(store[cells[cell]], queries[asking], count)
+        return asking.repeat(found.shape[1]), gaps.ravel(), cells[cell][found].ravel()
+
+    pieces = spread(compared, np.flatnonzero(needed.any(axis=1)).tolist())
+    asking, gaps, rows = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    order = np.lexsort((rows, gaps, asking))
+    firsts = np.searchsorted(asking[order], np.arange(len(queries)))
+    return rows[order[firsts[:, None] + np.arange(count)]]

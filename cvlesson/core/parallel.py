@@ -14,11 +14,14 @@ import numpy as np
 
 from cvlesson import BLAS_THREAD_VARIABLES
 from cvlesson.core.data import Array
+from cvlesson.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHUNK_VALUES = 1 << 17  # half a megabyte of float32, which stays in a core's cache
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 32 << 30
+MAX_BYTES = _MEMORY // 3  # of any one array that is computed, which leaves room for its input and a copy
 _LANES = 4  # partial sums; a fixed count keeps a total the same on any count of cores
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
@@ -105,6 +108,9 @@ def gather(work: Callable[[slice], Array], count: int, size: int) -> Array:
         return work(slice(0, count))
     first, *rest = slices(count, size)
     head = work(first)
+    if (needed := head[0].nbytes * count) > MAX_BYTES:
+        cause = f"the result would take {needed / 2**30:,.0f} GiB, over the limit of a third of the memory"
+        raise InputError(cause, "use a smaller size, or fewer images")
     whole = np.empty((count, *head.shape[1:]), head.dtype)
     whole[first] = head
 

@@ -112,19 +112,15 @@ class Policy(NamedTuple):
         """Training loops often hold bytes as floats from 0 to 1."""
         if batch.dtype.kind == "f" and batch.min() >= 0 and batch.max() <= 1 and self.levels.black == 0:
             return UNIT
+        (black, white), low, high = self.levels, batch.min(), batch.max()
         slack = self.levels.span / 2
-        if (
-            batch.min() < self.levels.black - (slack if self.levels.black else 1e-3)
-            or batch.max() > self.levels.white + slack
-        ):
-            raise InputError(
-                f"the images span {batch.min():g}..{batch.max():g}, and the policy {self.levels.black:g}..{self.levels.white:g}",
-                "apply the policy before normalizing",
-            )
+        if low < black - (slack if black else 1e-3) or high > white + slack:
+            cause = f"the images span {low:g}..{high:g}, and the policy {black:g}..{white:g}"
+            raise InputError(cause, "apply the policy before normalizing")
         return self.levels
 
 
-def read_policy(path: str | PathLike[str]) -> Policy:
+def load_policy(path: str | PathLike[str]) -> Policy:
     try:
         return _policy(json.loads(Path(path).read_bytes()))
     except OSError as error:

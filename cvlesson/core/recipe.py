@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvlesson.core import kernels
-from cvlesson.core.data import BYTE, UNIT, Images, Levels, as_batch, check_size, flat, floats
+from cvlesson.core.data import BYTE, UNIT, Images, Levels, as_batch, flat, floats
 from cvlesson.core.eigen import PRODUCT_VALUES, Projection, Sample
 from cvlesson.core.errors import InputError
 from cvlesson.core.parallel import CHUNK_VALUES, gather, rows_per_chunk
@@ -44,9 +44,7 @@ class Stage(NamedTuple):
             target = self.call.options["size"]
             if images.shape[2:0:-1] == target:
                 return floats(images)
-            grown = target.width * target.height * images.shape[3]
-            check_size(len(images), grown, f"{self.call}")
-            size = min(size, max(1, values // grown))
+            size = min(size, max(1, values // (target.width * target.height * images.shape[3])))
         return gather(lambda rows: work(images[rows]), len(images), size)
 
 
@@ -57,7 +55,7 @@ def needs_images(call: Call) -> InputError:
     )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen, since scikit-learn sets attributes on the steps of a pipeline
 class Recipe:
     """Fitted steps, and the form of image that they were fitted on. Also a frozen scikit-learn transformer."""
 

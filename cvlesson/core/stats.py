@@ -1,7 +1,11 @@
-"""Scores, paired differences, their 95% intervals, and verdicts."""
+"""Scores, paired differences, their 95% intervals, and verdicts.
+
+The two distributions are summed here, since importing SciPy would double the time of a lesson command.
+"""
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -98,7 +102,7 @@ def estimate(repeats: Sequence[Outcome]) -> Estimate:
         most = 1 / float(np.square(key.weights).sum())
         fewest = 1 / float(np.square(_by_group(key.weights, key)).sum())
         count = min(most, score * (1 - score) / variance) if variance > 1e-20 else fewest
-        count *= (_Z / _t_quantile(freedom)) ** 2
+        count *= (_Z / t_quantile(freedom)) ** 2
     if not count > 0:
         return Estimate(score, 0.0, 1.0)
     centre = (score + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
@@ -128,8 +132,8 @@ def paired(hits: Array, baseline_hits: Array, key: Key) -> Difference:
     typical = np.square(moved if len(moved) else _by_group(key.weights, key)).mean()
     error = math.sqrt(variance + 2 * typical)
     if _is_weighted(key):
-        margin = _t_quantile(freedom) * error
-        p = _t_tails(delta / error, freedom)
+        margin = t_quantile(freedom) * error
+        p = t_tails(delta / error, freedom)
     else:
         margin = _Z * error
         p = mcnemar(int((changes > 0).sum()), int((changes < 0).sum()))
@@ -142,7 +146,7 @@ def standard_error(values: Array, key: Key) -> float:
 
 
 def mcnemar(gains: int, losses: int) -> float:
-    """The exact two-sided p-value. Summed here, since importing SciPy would double a lesson command's time."""
+    """The exact two-sided p-value."""
     count, least = gains + losses, min(gains, losses)
     top = math.lgamma(count + 1) - math.lgamma(least + 1) - math.lgamma(count - least + 1) - count * math.log(2)
     lower = np.arange(least, 0, -1)
@@ -192,16 +196,23 @@ def _over_repeats(values: Sequence[float], overlap: float) -> tuple[float, float
     error = math.sqrt(float(np.var(values, ddof=1)) * (1 / len(values) + overlap))
     if error < 1e-12:  # repeats that happen to agree show no spread; only a sign test is left
         return mean, 0.0, 1.0 if abs(mean) < 1e-12 else min(1.0, 2.0 ** (1 - len(values)))
-    return mean, _t_quantile(len(values) - 1) * error, _t_tails(mean / error, len(values) - 1)
+    return mean, t_quantile(len(values) - 1) * error, t_tails(mean / error, len(values) - 1)
 
 
-def _t_quantile(freedom: float) -> float:
-    from scipy.special import stdtrit
+@lru_cache(maxsize=64)
+def _t_table(freedom: float) -> tuple[Array, Array]:
+    """Student's two-sided tail at angles θ, where t = √freedom · tan θ and the density is cos θ ^ (freedom − 1)."""
+    edges = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(freedom)), 4097)
+    density = np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)
+    return edges, np.append(np.cumsum(density[::-1])[::-1], 0) / density.sum()
 
-    return float(stdtrit(freedom, 1 - ALPHA / 2)) if freedom else math.inf
+
+def t_quantile(freedom: float) -> float:
+    if not freedom:
+        return math.inf
+    angles, tails = _t_table(freedom)
+    return math.sqrt(freedom) * math.tan(np.interp(-ALPHA, -tails, angles))
 
 
-def _t_tails(t: float, freedom: float) -> float:
-    from scipy.special import stdtr
-
-    return float(2 * stdtr(freedom, -abs(t))) if freedom else 1.0
+def t_tails(t: float, freedom: float) -> float:
+    return float(np.interp(math.atan(abs(t) / math.sqrt(freedom)), *_t_table(freedom))) if freedom else 1.0

@@ -29,7 +29,7 @@ def shuffled(seed: int, count: int) -> Indices:
     """A Fisher–Yates shuffle of the image numbers."""
     states = stream.ahead(stream.start(seed + _SHUFFLE_STREAM, np.zeros(1)), count - 1)[0]
     order = np.arange(count)
-    slots, picks = memoryview(order), memoryview(stream.below(np.arange(count, 1, -1), states))
+    slots, picks = order.data, stream.below(np.arange(count, 1, -1), states).data
     for last, pick in zip(range(count - 1, 0, -1), picks, strict=True):
         slots[last], slots[pick] = slots[pick], slots[last]
     return order

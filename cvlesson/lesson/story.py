@@ -22,7 +22,7 @@ def told(report: Report) -> Report:
             "The procedures stay fixed; only the way that a pixel becomes a number changes. raw keeps the level, "
             "scale divides it by 255, and norm subtracts the image's own mean and divides by its deviation."
         ),
-        "candidates": "The threshold is a decision, so it is read from the validation images. Test is read once, after.",
+        "candidates": "The threshold is a decision, so it is read from validation. Test is read once, afterwards.",
         "broken": (
             "An augmentation adds transformed copies and keeps their labels. The block's box moves with the image, "
             "so the labels that a transform breaks can be counted exactly."

@@ -31,7 +31,7 @@ def half_blocks(pixels: Array) -> "list[Text]":
     from rich.text import Text
 
     colours = [[Color.from_rgb(*pixel) for pixel in line] for line in _rgb(pixels).tolist()]
-    below = [*colours[1::2], [None] * pixels.shape[1]]
+    below: list[Sequence[Color | None]] = [*colours[1::2], [None] * pixels.shape[1]]
     return [
         Text.assemble(*(("▀", Style(color=upper, bgcolor=lower)) for upper, lower in zip(*pair, strict=True)))
         for pair in zip(colours[::2], below, strict=False)

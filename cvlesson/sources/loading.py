@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cvlesson.core import progress
-from cvlesson.core.data import Images, Rows
+from cvlesson.core.data import Images, Levels, Rows
 from cvlesson.core.errors import InputError
 from cvlesson.core.kernels import SMALL_SIDE
 from cvlesson.core.registry import Call, Size
@@ -62,14 +62,15 @@ def from_arrays(
         return _loaded("the data", listing, Reading(need_labels=labels is not None), sizings, moments)
 
 
-def decode_images(paths: Sequence[Path], sizing: Call | None) -> Images:
-    """Image files at one sizing, or at their own size where that is None."""
+def decode_images(paths: Sequence[Path], sizing: Call | None) -> tuple[Images, Levels | None]:
+    """Image files at one sizing, or at their own size where that is None; and the levels that their type fixes."""
     names = [str(path) for path in paths]
     listing = labelling.settled("the list of files", Listing(np.array(names), item_pixels(names)), _ANY_IMAGES)
     with _within_memory():
         views = _filled(listing, _fixed_plan(listing, sizing))
         refuse(add_faults(views, listing.ids, {}), "leave them out")
-        return views.gathered().images
+        gathered = views.gathered()
+        return gathered.images, gathered.levels
 
 
 def stream(path: Path, reading: Reading, sizing: Call | None) -> Iterator[Loaded]:

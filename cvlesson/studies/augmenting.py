@@ -79,7 +79,8 @@ class Augmentation(NamedTuple):
             [trying.merit(setup) for setup in setups],
             slices,
             base._replace(setup=choice),
-            *(stats.pooled(tests[moves], same_rows=True) for moves in (choice.moves, ())),
+            stats.pooled(tests[choice.moves], same_rows=True),
+            stats.pooled(tests[()], same_rows=True),
             notes,
         )
 

@@ -19,12 +19,27 @@ STANDARD_TRANSFORMS = (
 )
 
 
-def with_groups(rows: Rows) -> Rows:
+def with_groups(rows: Rows) -> tuple[Rows, list[Note]]:
     """Rows whose groups join what the pixels show with what the source says."""
-    from cvlesson.core.similarity import find_groups
+    from cvlesson.core.similarity import find_groups, identical
 
-    found = find_groups(rows.images)
-    return replace(rows, groups=found if rows.groups is None else _joined(found, rows.groups))
+    found, notes = find_groups(rows.images), []
+    if _swallows_classes(found, rows):
+        found = identical(rows.images)
+        text = (
+            "Most classes look like shots of one source each, so only identical images are grouped, and scores say "
+            "nothing of new sources. --group-by or --group-regex names the real groups."
+        )
+        notes.append(Note("warning", "one-source", text))
+    return replace(rows, groups=found if rows.groups is None else _joined(found, rows.groups)), notes
+
+
+def _swallows_classes(groups: Indices, rows: Rows) -> bool:
+    """Whether likeness is the label itself, so that no split by group could both train and test a class."""
+    pairs, counts = np.unique(groups * len(rows.classes) + rows.labels, return_counts=True)
+    largest = np.zeros(len(rows.classes), int)
+    np.maximum.at(largest, pairs % len(rows.classes), counts)
+    return bool(np.mean((largest > 1) & (largest >= 0.9 * rows.class_counts())) >= 0.5)
 
 
 def prepare(

@@ -15,7 +15,7 @@ DEEP = np.random.default_rng(2).integers(0, 65536, (6, 8, 3), np.uint16)
 
 
 def decoded(path):
-    return decode_images([path], None)[0]
+    return decode_images([path], None)[0][0]
 
 
 def encoded(pixels, form, **options):
@@ -87,7 +87,7 @@ def test_a_transparent_grey_level_is_found_at_any_depth(put):
 def test_colour_with_equal_channels_is_grey_unless_another_image_has_colour(put, pictures):
     grey = put("a.png", content=np.dstack([pictures[0]] * 3))
     assert decoded(grey).shape == (6, 8, 1)
-    both = decode_images([grey, put("b.png", content=COLOUR)], None)
+    both, _ = decode_images([grey, put("b.png", content=COLOUR)], None)
     assert (both[0] == pictures[0][..., None]).all() and (both[1] == COLOUR).all()
 
 

@@ -51,8 +51,8 @@ def test_a_jpegs_view_depends_on_the_file_and_its_one_sizing(put, tmp_path, tail
     loaded = load(tmp_path, sizings=lambda default: [LARGE, SMALL])
     assert loaded.sizes.tolist() == [[1030, 1100]] * 2
     for call, views in loaded.rows.sized.items():
-        assert np.array_equal(views, decode_images(paths, call))
-        assert np.abs(views - call.run(images=decode_images(paths, None))).mean() < 1
+        assert np.array_equal(views, decode_images(paths, call)[0])
+        assert np.abs(views - call.run(images=decode_images(paths, None)[0])).mean() < 1
 
 
 def test_the_count_of_cores_changes_nothing():

@@ -41,8 +41,8 @@ def median(images: Images, *, size: KernelSize = 3) -> Floats:
 
 
 @step(levels=lambda levels: Levels(0.0, levels.span * _STEEPEST))
-def gradient(images: Images) -> Floats:
-    """Take the magnitude of the 3×3 Sobel gradient in each channel."""
+def gradient(images: Images, levels: Levels) -> Floats:
+    """Take the magnitude of the 3x3 Sobel gradient in each channel."""
     import cv2
 
     if kernels.is_small(images):
@@ -54,6 +54,8 @@ def gradient(images: Images) -> Floats:
         values = images if images.dtype == np.uint8 else floats(images)
         dx = kernels.each_image(lambda image: cv2.Sobel(image, cv2.CV_32F, 1, 0), values)
         dy = kernels.each_image(lambda image: cv2.Sobel(image, cv2.CV_32F, 0, 1), values)
+    if not 1e-9 < levels.span < 1e9:  # squares would leave float32's range
+        return np.hypot(dx, dy)
     return floats(cv2.magnitude(flat(dx), flat(dy))).reshape(images.shape)
 
 
@@ -61,14 +63,15 @@ def gradient(images: Images) -> Floats:
 def _sobel_matrices(side: int) -> tuple[Floats, Floats]:
     import cv2
 
-    smooth, slope = (cv2.filter2D(np.eye(side), -1, np.array(taps)) for taps in ([1.0, 2, 1], [-1.0, 0, 1]))
+    smooth, slope = (cv2.filter2D(np.eye(side), -1, np.array(taps)[:, None]) for taps in ([1.0, 2, 1], [-1.0, 0, 1]))
     return floats(smooth), floats(slope)
 
 
 @step(levels=UNIT)
-def hog(images: Images, *, cell: Annotated[int, Param("Cell side", min=1, max=256)] = 4) -> Floats:
-    """Flatten to histograms of oriented gradients: 9 bins, blocks of 2×2 cells, L2-Hys."""
-    cells = _orientation_histograms(floats(images), min(cell, *images.shape[1:3]))
+def hog(images: Images, levels: Levels, *, cell: Annotated[int, Param("Cell side", min=1, max=256)] = 4) -> Floats:
+    """Flatten to histograms of oriented gradients: 9 bins, blocks of 2x2 cells, L2-Hys."""
+    values = np.multiply(images, 255 / levels.span, dtype=np.float32)
+    cells = _orientation_histograms(values, min(cell, *images.shape[1:3]))
     rows, columns = (max(1, side - 1) for side in cells.shape[1:3])
     corners = [(y, x) for y in range(cells.shape[1] - rows + 1) for x in range(cells.shape[2] - columns + 1)]
     blocks = np.concatenate([cells[:, y : y + rows, x : x + columns] for y, x in corners], axis=3)
@@ -96,7 +99,7 @@ def _orientation_histograms(images: Floats, cell: int) -> Floats:
     bins = np.minimum(angle * np.float32(ORIENTATIONS / np.pi), ORIENTATIONS - 1).astype(np.intp)
     bins += _first_bins(count, rows, columns, cell)
     sums = np.bincount(bins.ravel(), np.sqrt(strength).ravel(), count * rows * columns * ORIENTATIONS)
-    return floats(sums).reshape(count, rows, columns, ORIENTATIONS) / cell**2
+    return floats(sums / cell**2).reshape(count, rows, columns, ORIENTATIONS)
 
 
 @lru_cache(maxsize=4)

@@ -22,7 +22,7 @@ def otsu(images: Images) -> Floats:
     found = [cv2.threshold(image, 0, 1, cv2.THRESH_OTSU, scratch)[0] for image in bins]
     thresholds = floats(np.array(found))
     if grey.dtype != np.uint8:
-        thresholds = low + (thresholds + 0.5) * span / 256
+        thresholds = floats(low + (thresholds + 0.5) * span / 256)
     return floats(grey > np.where(span > 0, thresholds, np.inf)[:, None, None, None])
 
 

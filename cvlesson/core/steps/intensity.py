@@ -26,7 +26,7 @@ def norm(images: Images) -> Floats:
     values = flat(images).astype(np.float32)
     mean = values.mean(axis=1, keepdims=True)
     values -= mean
-    deviation = np.sqrt(np.vecdot(values, values) / values.shape[1])
+    deviation = np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
     # Rounding leaves a flat image a tiny deviation, and squares of extreme values leave float32's range.
     for row in np.flatnonzero(~(deviation > 1e-3 * np.abs(mean[:, 0]) + 1e-15) | np.isinf(deviation)):
         _, span = kernels.value_range(images[row : row + 1])

@@ -1,0 +1,72 @@
+"""Writes what follows from the commands and the registry: completions/ and docs/operations.md.
+
+usage: python scripts/generate.py
+"""
+
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+import typer.main
+from jinja2 import Environment, FileSystemLoader
+
+from cvlesson.cli.app import KINDS, build
+from cvlesson.cli.session import GATES
+from cvlesson.core.registry import operations
+
+HERE = Path(__file__).parent
+TARGETS = {
+    "bash.jinja": "completions/cvlesson.bash",
+    "zsh.jinja": "completions/_cvlesson",
+    "fish.jinja": "completions/cvlesson.fish",
+    "operations.jinja": "docs/operations.md",
+}
+WORDS = {name: list(operations(kind)) for name, kind in KINDS.items()}
+WORDS |= {"fail_on": list(GATES), "group_by": ["auto", "none", "size"]}
+
+
+class Option(NamedTuple):
+    flag: str
+    help: str
+    takes: str  # nothing, a path, words or text
+    words: list[str]
+
+
+def described(parameter: Any) -> Option:
+    words = WORDS.get(parameter.name) or [str(choice) for choice in choices(parameter)]
+    takes = "words" if words else {None: "nothing", "PATH": "path", "FILE": "path"}.get(parameter.metavar, "text")
+    return Option(parameter.opts[0], parameter.help.split(". ")[0].rstrip("."), takes, words)
+
+
+def choices(parameter: Any) -> tuple[str, ...]:
+    def within(annotation: Any) -> tuple[str, ...]:
+        inner = get_args(annotation)
+        return inner if get_origin(annotation) is Literal else sum(map(within, inner), ())
+
+    return within(ANNOTATIONS[parameter.name])
+
+
+APP = build()
+ANNOTATIONS = {name: kind for info in APP.registered_commands for name, kind in info.callback.__annotations__.items()}
+
+
+def files() -> dict[Path, str]:
+    group: Any = typer.main.get_command(APP)
+    commands = {
+        name: (command.help.split("\n")[0].rstrip("."), [described(p) for p in command.params if p.opts[0][0] == "-"])
+        for name, command in group.commands.items()
+    }
+    options = {option.flag: option for _, own in commands.values() for option in own}
+    environment = Environment(
+        loader=FileSystemLoader(HERE / "templates"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        comment_start_string="{##",  # a shell's ${#name} is no comment
+    )
+    environment.filters["quoted"] = lambda text: "'" + text.replace("'", "'\\''") + "'"
+    values = {"commands": commands, "options": list(options.values()), "operations": operations}
+    return {HERE.parent / target: environment.get_template(name).render(values) for name, target in TARGETS.items()}
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        path.write_text(text, encoding="utf-8")
