@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from samples import arrows
@@ -8,19 +10,26 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
 import cvlesson
-from cvlesson.core.data import Examples
+from cvlesson.core import fitting
+from cvlesson.core.data import Rows
+from cvlesson.core.engine import Split
+from cvlesson.core.fitting import Fitter, Trial
 from cvlesson.core.neighbours import nearest_rows
 from cvlesson.core.probes import regression
-from cvlesson.core.spec import parse_call
+from cvlesson.core.spec import Pipeline, parse_call, parse_setups
 
 DIGITS = load_digits()
 X = DIGITS.data + np.random.default_rng(0).normal(0, 0.01, DIGITS.data.shape)  # no ties
 TRAIN, LABELS, QUERIES = X[:900].astype(np.float32), DIGITS.target[:900], X[900:].astype(np.float32)
 
 
+def rows_of(values, labels):
+    return Rows(values.reshape(-1, 8, 8, 1), labels, tuple("0123456789"), np.arange(len(labels)))
+
+
 def scores(text, count=900):
-    train = Examples(TRAIN[:count], LABELS[:count], np.ones(count, np.float32), 10, 0)
-    return parse_call("probe", text).run(train=train, queries=QUERIES)
+    fitter = Fitter(rows_of(TRAIN[:count], LABELS[:count]), 0, False)
+    return fitter.scores(Trial(Pipeline.of(()), parse_call("probe", text)), rows_of(QUERIES, DIGITS.target[900:]))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -48,8 +57,18 @@ def test_kernel_is_kernel_ridge():
 def test_landmarks_come_close_to_the_exact_kernel(monkeypatch):
     exact = scores("kernel").argmax(axis=1)
     monkeypatch.setattr(regression, "EXACT_ROWS", 500)
+    monkeypatch.setattr(fitting, "EXACT_ROWS", 500)
     monkeypatch.setattr(regression, "LANDMARKS", 450)
     assert np.mean(scores("kernel").argmax(axis=1) == exact) > 0.98
+
+
+def test_the_shortcut_through_the_folds_equals_refitting_on_each():
+    split = Split(rows_of(TRAIN, LABELS), np.zeros(900, np.int8), 0).within(900, 900, 900)
+    trial = Trial(Pipeline.of(()), parse_call("probe", "kernel"), parse_setups("shift")[0])
+    (shortcut,) = split.validate([trial])
+    refits = [replace(split, folds=(fold,)).validate([trial])[0] for fold in split.choosing]
+    # Each refit measures the kernel's width anew, which moves its scores a little.
+    np.testing.assert_allclose(shortcut.margins, np.concatenate([each.margins for each in refits]), atol=0.02)
 
 
 def test_conv_beats_pixels_where_shapes_move():

@@ -40,7 +40,7 @@ def test_groups_stay_whole_in_parts_and_in_folds(pairs, seed):
     parts = deal(rows, Sizes.parse("60/20/20").counts(len(rows)), seed)
     assert set(parts) == {0, 1, 2}
     assert all(len(set(parts[groups == group])) == 1 for group in groups)
-    for fit, held in Split(rows, parts, seed).crossed().choosing:
+    for fit, held in Split(rows, parts, seed).within(999, 999, 999).choosing:
         assert not set(groups[fit]) & set(groups[held])
         assert sorted([*fit, *held]) == np.flatnonzero(parts != TEST).tolist()
 

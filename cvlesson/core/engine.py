@@ -11,11 +11,13 @@ from cvlesson.core import splitting
 from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION, Array, Indices, Rows
 from cvlesson.core.errors import InputError, counted
 from cvlesson.core.fitting import Fitter, Trial
+from cvlesson.core.probes.regression import EXACT_ROWS
 from cvlesson.core.stats import Key, Outcome, pooled
-from cvlesson.core.workers import Spread, distribute
+from cvlesson.core.workers import distribute
 
 FOLDS = 5
-ENOUGH_HELD_OUT = 1000  # with fewer validation rows than this, cross-validation adds folds
+ENOUGH_HELD_OUT = 500  # with fewer validation rows than this, the search cross-validates
+_TEST, _ALL_FOLDS = -1, -2  # in place of a fold's number
 _THREADED_VALUES = range(100_000, 12_000_000)  # less is not worth a thread; more is spread chunk by chunk
 
 Fold = tuple[Indices, Indices]  # rows to fit on, and rows to score
@@ -31,7 +33,7 @@ class Split:
     balanced: bool = False
     independent: bool = False  # whether repeats have images of their own
     folds: tuple[Fold, ...] = ()  # where choices are made, when not simply on the validation part
-    _benches: dict[int | None, tuple[Fitter, Rows]] = field(default_factory=dict, init=False)
+    _benches: dict[int, tuple[Fitter, Rows]] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Split, (self._rows, self.parts, self.seed, self.balanced, self.independent, self.folds)
@@ -67,26 +69,23 @@ class Split:
 
     def validate(self, trials: Sequence[Trial]) -> list[Outcome]:
         folds = range(len(self.choosing))
-        outcomes = self._run([(fold, trial) for fold in folds for trial in trials], "Validating")
-        return [pooled(outcomes[index :: len(trials)]) for index in range(len(trials))]
+        plans = [[_ALL_FOLDS] if folds[1:] and self._has_shortcut(trial) else folds for trial in trials]
+        tasks = [(fold, trial) for trial, plan in zip(trials, plans, strict=True) for fold in plan]
+        outcomes = iter(self._run(tasks, "Validating"))
+        return [pooled([next(outcomes) for _ in plan]) for plan in plans]
 
     def test(self, trials: Sequence[Trial]) -> list[Outcome]:
-        return self._run([(None, trial) for trial in trials], "Testing")
+        return self._run([(_TEST, trial) for trial in trials], "Testing")
 
-    def crossed(self, enough: int = ENOUGH_HELD_OUT) -> "Split":
-        """The same split, choosing by cross-validation over train and validation if validation alone is scarce."""
-        if len(self.choosing[0][1]) >= enough // 2:
-            return self
-        folds = self._cross(self.where(TRAIN, VALIDATION))
-        needed = int(np.searchsorted(np.cumsum([len(held) for _, held in folds]), enough)) + 1
-        return replace(self, folds=folds[:needed])
+    def within(self, fitted: int, scored: int, crossed: int) -> "Split":
+        """The same split, choosing on stratified samples of at most these sizes.
 
-    def sampled(self, fit: int, held: int) -> "Split":
-        """The same split, choosing on stratified samples if it has more rows than these."""
-        if all(len(rows) <= most for fold in self.choosing for rows, most in zip(fold, (fit, held), strict=True)):
-            return self
-        folds = [(self._sample(train, fit), self._sample(other, held)) for train, other in self.choosing]
-        return replace(self, folds=tuple(folds))
+        Where validation alone is scarce, it cross-validates on at most `crossed` rows of train and validation.
+        """
+        train, held = self.choosing[0]
+        if crossed and len(held) < ENOUGH_HELD_OUT:
+            return replace(self, folds=self._cross(self._sample(self.where(TRAIN, VALIDATION), crossed)))
+        return replace(self, folds=((self._sample(train, fitted), self._sample(held, scored)),))
 
     def slices(self, size: int, count: int, shuffle: bool) -> list["Split"]:
         """The same split, trained on each of `count` disjoint slices of its training rows.
@@ -132,30 +131,48 @@ class Split:
         # The first part holds an image of every class, so it is scored last, and not at all when one fold will do.
         return tuple((pool[fold != number], pool[fold == number]) for number in reversed(range(count)))
 
-    def _bench(self, fold: int | None) -> tuple[Fitter, Rows]:
+    def _has_shortcut(self, trial: Trial) -> bool:
+        """Whether one factorization gives every fold. Fitted steps need a fit for each."""
+        pool = sum(map(len, self.choosing[0]))
+        fits = trial.pipeline.fitted is None and any("train" in call.operation.needs for call in trial.pipeline.calls)
+        most_rows = pool * (1 + max(trial.copies, len(trial.setup.moves)))
+        return (
+            trial.probe.operation.in_folds is not None
+            and not fits
+            and (most_rows if trial.setup.moves else pool) <= EXACT_ROWS
+        )
+
+    def _bench(self, fold: int) -> tuple[Fitter, Rows]:
+        """What is fitted for a fold, and the rows that it is scored on."""
         if fold not in self._benches:
-            train, held = (None, self.where(TEST)) if fold is None else self.choosing[fold]
-            whole = train is None or np.array_equal(train, self.where(TRAIN))
-            fitter = self.fitter if whole else Fitter(self._rows.take(train), self.seed, self.balanced)  # type: ignore[arg-type]
+            if fold == _ALL_FOLDS:
+                train = held = np.concatenate([rows for _, rows in self.choosing])
+            else:
+                train, held = (self.where(TRAIN), self.where(TEST)) if fold == _TEST else self.choosing[fold]
+            whole = fold == _TEST or np.array_equal(train, self.where(TRAIN))
+            fitter = self.fitter if whole else Fitter(self._rows.take(train), self.seed, self.balanced)
             self._benches.setdefault(fold, (fitter, self._rows.take(held)))
         return self._benches[fold]
 
-    def _run(self, tasks: Sequence[tuple[int | None, Trial]], title: str) -> list[Outcome]:
-        if not tasks:
-            return []
+    def _run(self, tasks: Sequence[tuple[int, Trial]], title: str) -> list[Outcome]:
         benches = [self._bench(fold) for fold in {fold for fold, _ in tasks}]
-        largest = max(len(fitter.train) + len(held) for fitter, held in benches)
-        local: Spread = "threads" if largest * self._rows.images[0].size in _THREADED_VALUES else "serial"
-        return distribute(Split._outcome, self, tasks, title, local)
+        largest = max((len(fitter.train) + len(held) for fitter, held in benches), default=0)
+        threaded = largest * self._rows.images[0].size in _THREADED_VALUES
+        heavy = largest <= EXACT_ROWS and any(trial.probe.operation.in_folds for _, trial in tasks)
+        return distribute(Split._outcome, self, tasks, title, "threads" if threaded or heavy else "serial")
 
-    def _outcome(self, task: tuple[int | None, Trial]) -> Outcome:
+    def _outcome(self, task: tuple[int, Trial]) -> Outcome:
         fold, trial = task
         fitter, held = self._bench(fold)
         for other, _ in list(self._benches.values()):
             if other is not fitter:
                 other.forget()
-        scores = fitter.scores(trial, held)
-        key = Key(held.labels, held.groups, self.balanced, 0.0 if self.independent else len(held) / len(fitter.train))
+        if fold == _ALL_FOLDS:
+            scores = fitter.scores_in_folds(trial, splitting.in_order([len(rows) for _, rows in self.choosing]))
+        else:
+            scores = fitter.scores(trial, held)
+        fitted, scored = (len(fitter.train), len(held)) if fold == _TEST else map(len, self.choosing[0])
+        key = Key(held.labels, held.groups, self.balanced, 0.0 if self.independent else scored / fitted)
         return Outcome(key, scores.argmax(axis=1), _margins(scores, held.labels) if scores.dtype.kind == "f" else None)
 
 

@@ -10,13 +10,12 @@ from cvlesson.core.augmenting import copies_of
 from cvlesson.core.data import BYTE, Array, Examples, Floats, Images, Indices, Levels, Rows, floats
 from cvlesson.core.eigen import Sample
 from cvlesson.core.errors import InputError
+from cvlesson.core.probes.regression import EXACT_ROWS
 from cvlesson.core.recipe import Recipe, Stage, needs_images
 from cvlesson.core.registry import Call
 from cvlesson.core.spec import NO_SETUP, Pipeline, Setup
 
 Value = TypeVar("Value")
-Link = Call | Recipe | Callable[..., Any]  # a step, a saved recipe, or the features of a probe
-Chain = tuple[Link, ...]
 
 SPARE_BYTES = 128 << 20  # past this, features that the current trial does not need are dropped
 
@@ -28,6 +27,29 @@ class Trial(NamedTuple):
     probe: Call
     setup: Setup = NO_SETUP
     copies: int = 1  # that the setup's random transforms make between them
+
+
+class _Features(NamedTuple):
+    """What a probe makes of images before it learns."""
+
+    prepare: Callable[..., Any]
+    options: tuple[tuple[str, Any], ...]
+
+
+class _OnDemand:
+    """Features too many to hold, made for whichever rows are asked for."""
+
+    def __init__(self, images: Images, make: Callable[[Images], Array]) -> None:
+        self._images, self._make = images, make
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        return self._make(self._images[rows])
+
+
+Chain = tuple[Call | Recipe | _Features, ...]
 
 
 class Fitter:
@@ -43,13 +65,15 @@ class Fitter:
 
     def scores(self, trial: Trial, queries: Rows) -> Array:
         """Each query's score for each class. The queries' labels are not read."""
-        chain, probe = self._chain(trial.pipeline), trial.probe.operation
-        self.forget(but=chain)
-        if self.features(trial.pipeline).ndim == 2 and not probe.takes_flat:
-            raise needs_images(trial.probe).within(trial.pipeline.text)
-        if probe.prepare:
-            chain += (probe.prepare,)
-        return trial.probe.run(train=self._examples(chain, trial), queries=self._sample(chain, queries).images)
+        chain = self._probe_chain(trial)
+        return trial.probe.run(train=self._examples(chain, trial)[0], queries=self._values(chain, queries))
+
+    def scores_in_folds(self, trial: Trial, folds: Array) -> Array:
+        """Each training row's scores from a probe that saw neither its fold nor that fold's copies."""
+        examples, origins = self._examples(self._probe_chain(trial), trial)
+        in_folds = trial.probe.operation.in_folds
+        assert in_folds is not None
+        return in_folds(examples, folds[origins], **trial.probe.options)[: len(self.train)]
 
     def features(self, pipeline: Pipeline) -> Images:
         """The training images after the pipeline."""
@@ -89,6 +113,25 @@ class Fitter:
             return (pipeline.fitted,)
         return pipeline.calls if pipeline.sizing or not self.train.sizing else (self.train.sizing, *pipeline.calls)
 
+    def _probe_chain(self, trial: Trial) -> Chain:
+        chain, probe = self._chain(trial.pipeline), trial.probe.operation
+        self.forget(but=chain)
+        if self.features(trial.pipeline).ndim == 2 and not probe.takes_flat:
+            raise needs_images(trial.probe).within(trial.pipeline.text)
+        if not probe.prepare:
+            return chain
+        # Only the arguments that shape the features, so that probes that differ in the others share them.
+        wanted = probe.prepare.__annotations__
+        return (
+            *chain,
+            _Features(probe.prepare, tuple(item for item in trial.probe.options.items() if item[0] in wanted)),
+        )
+
+    def _values(self, chain: Chain, rows: Rows) -> Any:
+        if len(rows) > EXACT_ROWS and chain and isinstance(chain[-1], _Features):
+            return _OnDemand(self._sample(chain[:-1], rows).images, self._stage(chain))
+        return self._sample(chain, rows).images
+
     @staticmethod
     def _entry(chain: Chain, rows: Rows) -> Images:
         first = chain[0].sizing if chain and isinstance(chain[0], Recipe) else next(iter(chain), None)
@@ -111,7 +154,7 @@ class Fitter:
             if isinstance(link, Call):
                 levels = self._stage(before).levels_after if before else self.levels
                 return Stage.fit(link, levels, lambda: self._sample(before, self.train))
-            return link(self._sample(before, self.train).images, self.seed)
+            return link.prepare(self._sample(before, self.train).images, self.seed, **dict(link.options))
 
         return self._once(self._stages, chain, fit)
 
@@ -126,21 +169,27 @@ class Fitter:
 
         return self._once(self._features, (chain, rows), make)
 
-    def _examples(self, chain: Chain, trial: Trial) -> Examples:
-        values, labels = [self._sample(chain, self.train).images], [self.train.labels]
+    def _examples(self, chain: Chain, trial: Trial) -> tuple[Examples, Indices]:
+        """The training rows and their copies, and the row that each came from."""
         source = self._entry(chain, self.train)
-        for images, copy_labels, _ in copies_of(self.train, source, trial.setup, self.levels, self.seed, trial.copies):
-            for length in range(len(chain)):
-                images = self._stage(chain[: length + 1])(images)
-            values.append(images)
-            labels.append(copy_labels)
-        joined = np.concatenate(labels)
-        return Examples(
-            np.concatenate(values) if len(values) > 1 else values[0],
-            joined,
-            self._weights(joined),
-            len(self.train.classes),
-            self.seed,
+        pieces = [
+            (source, self.train.labels, np.arange(len(source))),
+            *copies_of(self.train, source, trial.setup, self.levels, self.seed, trial.copies),
+        ]
+        images, labels, origins = zip(*pieces, strict=True)
+
+        def through(values: Images, links: Chain = chain) -> Array:
+            for length in range(len(links)):
+                values = self._stage(links[: length + 1])(values)
+            return values
+
+        joined, values = np.concatenate(labels), self._values(chain, self.train)
+        if len(joined) > max(EXACT_ROWS, len(source)) and chain and isinstance(chain[-1], _Features):
+            values = _OnDemand(np.concatenate([through(each, chain[:-1]) for each in images]), self._stage(chain))
+        elif images[1:]:
+            values = np.concatenate([values, *map(through, images[1:])])
+        return Examples(values, joined, self._weights(joined), len(self.train.classes), self.seed), np.concatenate(
+            origins
         )
 
     def _weights(self, labels: Indices) -> Floats:

@@ -68,6 +68,7 @@ class Operation(NamedTuple):
     takes_flat: bool = False  # a step or probe that also accepts N×K features
     moves: bool = False  # a transform that moves masks too
     prepare: Callable[..., Any] | None = None  # a probe's features, fitted like a step
+    in_folds: Callable[..., Any] | None = None  # a probe's shortcut to the scores of every fold
 
     @property
     def summary(self) -> str:

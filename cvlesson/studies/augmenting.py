@@ -26,7 +26,8 @@ from cvlesson.studies.subject import Findings, Subject
 if TYPE_CHECKING:
     from cvlesson.core.policy import Policy
 
-MOST_FITTED, MOST_SCORED = 2000, 2500  # larger data is sampled
+MOST_FITTED, MOST_SCORED, MOST_CROSSED = 2000, 2500, 1000  # larger data is sampled
+COPIED_ROWS = 3000  # a random transform makes about this many copies, and 3 to 16 of each image
 
 
 class Tried(NamedTuple):
@@ -54,7 +55,8 @@ class Augmentation(NamedTuple):
         splits, notes = self._splits(subject)
         trials = candidates(subject, self.pipelines, self.probes)
         base = first_best(validated(splits[0], trials)).trial if trials[1:] else trials[0]
-        base = base._replace(copies=subject.presets.copies)
+        fitted = len(splits[0].choosing[0][0])
+        base = base._replace(copies=subject.presets.copies or min(16, max(3, COPIED_ROWS // fitted)))
         assess = partial(breaking.assess, subject, base.pipeline)
         damage = assess(list(dict.fromkeys([*self.audited, *(m.call for s in self.setups for m in s.moves)])))
         setups = [benefit.repaired(setup, damage) for setup in self.setups]
@@ -113,20 +115,20 @@ class Augmentation(NamedTuple):
         )
 
     def _splits(self, subject: Subject) -> tuple[list[Split], list[Note]]:
-        split, notes = subject.split, []
+        split = subject.split
         if subject.rows.oracle:
             return split.slices(self.train_size or 0, self.slices, shuffle=False), []
-        size = self.train_size
-        if not size and len(split.where(TRAIN)) > 1.25 * MOST_FITTED:
-            size = min(len(split.where(TRAIN)), max(MOST_FITTED, 4 * len(subject.rows.classes)))
-            text = (
-                f"Benefits were measured on a sample of {size:,} training images, and tend to shrink with more; "
-                "--train-size sets the count."
-            )
+        train = len(split.where(TRAIN))
+        size = self.train_size or max(MOST_FITTED, 4 * len(subject.rows.classes))
+        splits = split.slices(size, self.slices, shuffle=True) if self.train_size or size < train else [split]
+        # A slice's own size must hold for its validation too, so slices never cross-validate over more rows.
+        splits = [each.within(size, MOST_SCORED, 0 if self.train_size else MOST_CROSSED) for each in splits]
+        fitted = len(splits[0].choosing[0][0])
+        notes = cells.choosing_notes(split, splits[0], "Benefits were measured") if not self.train_size else []
+        if not self.train_size and fitted < train / 2:
+            text = f"Gains on {fitted:,} training images tend to shrink with more; --train-size sets the count."
             notes.append(Note("info", "sampled", text))
-        if size:
-            return [s.sampled(size, MOST_SCORED) for s in split.slices(size, self.slices, shuffle=True)], notes
-        return [split.crossed().sampled(2 * MOST_FITTED, MOST_SCORED)], notes
+        return splits, notes
 
     def _slices(self, repeats: Sequence[Tried]) -> Table:
         names = {setup.moves: setup.text for setup in (NO_SETUP, *self.setups)}.values()

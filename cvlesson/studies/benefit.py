@@ -16,7 +16,7 @@ from cvlesson.core.spec import NO_SETUP, Move, Setup, parse_call
 from cvlesson.core.stats import Outcome
 from cvlesson.studies.breaking import Damage
 
-SOFTNESS = 0.05  # of the margin, in the smoothed score
+SOFTNESS, CROSSED_SOFTNESS = 0.2, 1.0  # of the smoothed score; scarce rows need more smoothing
 MOST_REPAIRS = 3
 COMBINED = (2, 4)  # how many of the best transforms are tried together
 
@@ -43,7 +43,8 @@ class Trying(NamedTuple):
         return self.merit(setup) > stats.standard_error(self._gains(setup), self.outcomes[()].key)
 
     def _gains(self, setup: Setup) -> Array:
-        return _smoothed(self.outcomes[setup.moves]) - _smoothed(self.outcomes[()])
+        softness = CROSSED_SOFTNESS if self.splits[0].choosing[1:] else SOFTNESS
+        return _smoothed(self.outcomes[setup.moves], softness) - _smoothed(self.outcomes[()], softness)
 
 
 def repaired(setup: Setup, damage: Mapping[Call, Damage], *, always: bool = False) -> Setup:
@@ -114,7 +115,9 @@ def _other_strengths(call: Call) -> list[Call]:
     return found
 
 
-def _smoothed(outcome: Outcome) -> Array:
+def _smoothed(outcome: Outcome, softness: float) -> Array:
+    """A right answer counts from 0 to 1 by its margin, measured against the margins' own size."""
     if outcome.margins is None:
         return outcome.hits.astype(float)
-    return 0.5 + 0.5 * np.tanh(outcome.margins.astype(float) / (2 * SOFTNESS))
+    margins = outcome.margins.astype(float)
+    return 0.5 + 0.5 * np.tanh(margins / (2 * softness * np.sqrt(np.mean(margins**2)) + 1e-12))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from cvlesson.core import stats
 from cvlesson.core.data import Array
+from cvlesson.core.engine import Split
 from cvlesson.core.fitting import Trial
 from cvlesson.core.results import Chart, Note, Row, Table
 from cvlesson.core.spec import Pipeline
@@ -84,6 +85,19 @@ def change_in_words(row: Row, against: str) -> str:
         return f"it gives the same answers as {against}"
     size = f"{abs(delta):.1f} points {'above' if delta >= 0 else 'below'} {against} ({low:+.1f} to {high:+.1f})"
     return f"it scores {size}, which is {'within' if row['verdict'] == 'cannot-tell' else 'beyond'} noise"
+
+
+def choosing_notes(whole: Split, used: Split, what: str) -> list[Note]:
+    """Says so where choices were made on other rows than all of train and validation."""
+    (train, held), available = used.choosing[0], sum(map(len, whole.choosing[0]))
+    if used.choosing[1:]:
+        count = len(train) + len(held)
+        rows = f"the {count:,}" if count >= available else f"a sample of {count:,}"
+        how = f"by {len(used.choosing)}-fold cross-validation on {rows} non-test images"
+        return [Note("info", "cross-validation", f"{what} {how}, since validation alone is scarce.")]
+    if len(train) + len(held) < available:
+        return [Note("info", "sampled", f"{what} on a sample: {len(train):,} images to fit, {len(held):,} to score.")]
+    return []
 
 
 def sizing_notes(subject: Subject, pipelines: Iterable[Pipeline]) -> list[Note]:

@@ -94,12 +94,12 @@ def _presets(rows: Rows) -> Presets:
         sweep_probe="kernel",
         thresholds={},
         augmented="raw",
-        augment_probe="conv",
+        augment_probe="conv:48:5:0.25",
         setups=STANDARD_TRANSFORMS,
         audited=(),
         train_size=None,
         slices=1,
-        copies=4,
+        copies=None,
     )
 
 

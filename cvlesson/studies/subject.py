@@ -37,7 +37,7 @@ class Presets(NamedTuple):
     audited: tuple[str, ...]  # none: the setups' own transforms
     train_size: int | None
     slices: int
-    copies: int
+    copies: int | None  # of a random transform; None: more where images are few
 
 
 @dataclass(frozen=True, eq=False)

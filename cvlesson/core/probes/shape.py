@@ -41,7 +41,7 @@ def threshold(
             "use --probe nearest or --probe kernel",
         )
     assert level is not None, "a study expands a bare threshold into candidates"
-    return (queries >= level).sum(axis=2)  # the box's height scores for the first class, its width for the second
+    return (queries[:] >= level).sum(axis=2)  # the box's height scores for the first class, its width for the second
 
 
 def upper_quantiles(train: Images) -> list[float]:

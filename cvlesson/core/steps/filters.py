@@ -56,7 +56,10 @@ def gradient(images: Images, levels: Levels) -> Floats:
         dy = kernels.each_image(lambda image: cv2.Sobel(image, cv2.CV_32F, 0, 1), values)
     if not 1e-9 < levels.span < 1e9:  # squares would leave float32's range
         return np.hypot(dx, dy)
-    return floats(cv2.magnitude(flat(dx), flat(dy))).reshape(images.shape)
+    # Not cv2.magnitude, whose last bit depends on where the arrays lie in memory.
+    dx *= dx
+    dx += np.square(dy, out=dy)
+    return np.sqrt(dx, out=dx)
 
 
 @lru_cache(maxsize=64)
