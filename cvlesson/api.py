@@ -60,22 +60,20 @@ class Data(NamedTuple):
     def classes(self) -> tuple[str, ...]:
         return self.subject.rows.classes
 
-    def part(self, name: str, recipe: Recipe | None = None) -> tuple[Images, Array]:
-        """The images and label indices of `train`, `validation` or `test`, through a recipe if one is given."""
-        if name not in PART_NAMES[:3]:
-            raise unknown("part", name, PART_NAMES[:3])
-        subject = self.sized(lambda _: [recipe.sizing] if recipe else [])
-        rows = subject.rows.take(subject.split.where(PART_NAMES.index(name)))
-        if recipe is None or not len(rows):
-            return rows.images, rows.labels
-        with parallel.single_threaded_blas():
-            return recipe.transform(rows.sized.get(recipe.sizing, rows.images), rows.levels), rows.labels
+    def part(self, name: str, size: Recipe | None = None) -> tuple[Images, Array]:
+        """The images and label indices of `train`, `validation` or `test`; large ones at the size of a recipe."""
+        sizings = [size.sizing] if size else []
+        rows = self.sized(lambda default: sizings).rows.take(self._where(name))
+        return rows.sized.get(sizings[0], rows.images) if sizings else rows.images, rows.labels
 
     def ids(self, name: str) -> Array:
         """Where the images of a part came from: paths relative to the data, or row numbers."""
+        return self.subject.rows.ids[self._where(name)]
+
+    def _where(self, name: str) -> Array:
         if name not in PART_NAMES[:3]:
             raise unknown("part", name, PART_NAMES[:3])
-        return self.subject.rows.ids[self.subject.parts == PART_NAMES.index(name)]
+        return self.subject.split.where(PART_NAMES.index(name))
 
     def sized(self, sizings: Sizings) -> Subject:
         """The subject, with its large or mixed images at these sizes too."""

@@ -126,7 +126,7 @@ def test_a_policy_keeps_layout_and_type_and_refuses_normalized_images():
 )
 def test_a_damaged_policy_is_refused(tmp_path, text):
     (tmp_path / "policy.json").write_text(text)
-    with pytest.raises(cvlesson.InputError, match="policy.json"):
+    with pytest.raises(cvlesson.InputError, match=r"policy\.json"):
         cvlesson.load_policy(tmp_path / "policy.json")
 
 

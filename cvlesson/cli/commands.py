@@ -1,6 +1,7 @@
 """The six commands. Each opens the data, asks a study and emits the answer."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +11,7 @@ from cvlesson import api
 from cvlesson.cli import reporting, saving
 from cvlesson.cli.options import Probes, Reprs, Tries, option
 from cvlesson.cli.session import Session
-from cvlesson.core.results import Gallery
+from cvlesson.core.results import Gallery, Report
 from cvlesson.core.spec import Pipeline
 from cvlesson.studies.cells import sizing_notes
 from cvlesson.studies.questions import Question
@@ -57,7 +58,7 @@ def show(
         pipelines = question.or_else([data.subject.presets.shown]).pipelines
         findings.append(show_image(data.subject, index, pipelines, question.setups))
 
-    def write() -> None:
+    def write(_: Report) -> None:
         if output:
             from cvlesson.render.pixels import sheet
 
@@ -92,7 +93,7 @@ def sweep(
     output, question = session.output(save, "--save", ".npz"), session.question(repr, probe)
     subject = session.open(lambda default: question.sizings(default, searches=True)).subject
     findings = api.findings_of(subject, question.sweep(subject.presets))
-    session.finish(findings, "candidates", lambda: saving.save_recipe(output, findings[-1].recipe))
+    session.finish(findings, "candidates", lambda _: saving.save_recipe(output, findings[-1].recipe))
 
 
 def augment(
@@ -121,7 +122,7 @@ def augment(
     policy = findings[-1].policy
     assert policy is not None
 
-    def write() -> None:
+    def write(_: Report) -> None:
         if rows_file:
             saving.write_augmented(rows_file, subject, study.pipelines[0], policy)
         if policy_file:
@@ -161,7 +162,7 @@ def report(
         findings.append(structure(subject))
     whole = session.report(findings, "result", with_run=output is not None)
     whole = reporting.with_advice(session, whole, findings, try_)
-    session.finish(findings, "result", lambda: reporting.write(output, whole), report=reporting.without_pictures(whole))
+    session.finish(findings, "result", partial(reporting.write, output), report=whole)
 
 
 def _overview(data: api.Data) -> Findings:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cvlesson.cli.session import Session
-from cvlesson.core.results import Gallery, Report
+from cvlesson.core.results import Report
 from cvlesson.studies.subject import Findings
 
 if TYPE_CHECKING:
@@ -32,15 +32,6 @@ def with_advice(session: Session, report: Report, findings: Sequence[Findings], 
         return told(report)
     advice_first = sorted(findings, key=lambda found: not found.headline)
     return report._replace(summary=[sentence for found in advice_first for sentence in found.summary])
-
-
-def without_pictures(report: Report) -> Report:
-    """For standard output, which keeps only the drawing of the lesson's first image."""
-    sections = [
-        section._replace(blocks=[block for block in section.blocks if not isinstance(block, Gallery) or block.exact])
-        for section in report.sections
-    ]
-    return report._replace(sections=sections)
 
 
 def write(output: "Output | None", report: Report) -> None:

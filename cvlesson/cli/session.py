@@ -121,7 +121,7 @@ class Session:
         self,
         findings: Sequence[Findings],
         main: str,
-        write: Callable[[], None] = lambda: None,
+        write: Callable[[Report], None] = lambda _: None,
         *,
         report: Report | None = None,
         ascii_only: bool = False,
@@ -129,11 +129,12 @@ class Session:
     ) -> None:
         """Write the outputs, print the answer, and exit with status 1 if a gate fails."""
         report = report or self.report(findings, main)
-        report = report.only(self.options.table) if self.options.table else report
-        failures = [failure for failure in self._judged(findings) if failure]
-        write()
-        failed = [Note("warning", "gate", f"Gate failed: {failure}") for failure in failures]
-        streams.emit(report._replace(notes=[*report.notes, *failed]), self.options.format, ascii_only, code)
+        failures = [Note("warning", "gate", f"Gate failed: {text}") for text in self._judged(findings) if text]
+        report = report._replace(notes=[*report.notes, *failures])
+        shown = report if self.command == "show" else report.without_galleries()
+        shown = shown.only(self.options.table) if self.options.table else shown
+        write(report)
+        streams.emit(shown, self.options.format, ascii_only, code)
         if sys.stderr.isatty() and not self.options.quiet:
             for path in self._outputs:
                 streams.say("wrote:", str(path))

@@ -85,7 +85,7 @@ class Recipe:
     def levels_after(self) -> Levels:
         return self.stages[-1].levels_after if self.stages else self.levels
 
-    def transform(self, images: ArrayLike | Sequence[ArrayLike], levels: Levels | None = None) -> Images:
+    def transform(self, images: ArrayLike | Sequence[ArrayLike], levels: tuple[float, float] | None = None) -> Images:
         """Apply every step to N×H×W[×C] images, or to a list of images of any sizes. Flat rows give flat rows."""
         if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
             return np.concatenate([self.transform(np.asarray(image)[None], levels) for image in images])
@@ -97,9 +97,9 @@ class Recipe:
             values = stage(values)
         return flat(values) if self.flattens or is_flat else values
 
-    def conform(self, images: Images, levels: Levels | None = None) -> Images:
+    def conform(self, images: Images, levels: tuple[float, float] | None = None) -> Images:
         """Images at this recipe's size, channels and scale."""
-        given = levels or self._levels_of(images)
+        given = Levels(*levels) if levels else self._levels_of(images)
         if self.pipeline.sizing or images.shape[1:3] != self.shape[:2]:
             images = Stage(self.sizing, given)(images)
         if images.shape[3] != self.shape[2]:

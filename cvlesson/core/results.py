@@ -74,6 +74,13 @@ class Report(NamedTuple):
     def tables(self) -> dict[str, list[Row]]:
         return tables_of(self.sections)
 
+    def without_galleries(self) -> "Report":
+        """With no pictures but those that are drawn exactly."""
+        kept = [[b for b in section.blocks if not isinstance(b, Gallery) or b.exact] for section in self.sections]
+        return self._replace(
+            sections=[s._replace(blocks=blocks) for s, blocks in zip(self.sections, kept, strict=True)]
+        )
+
     def only(self, name: str) -> "Report":
         if name not in self.tables:
             raise unknown("table", name, self.tables)

@@ -15,6 +15,7 @@ from cvlesson.core.data import Array, Floats, Indices
 Verdict = Literal["helps", "hurts", "same", "cannot-tell"]
 
 ALPHA = 0.05
+_SOFTNESS = 0.5
 _Z = 1.959963984540054
 
 
@@ -54,6 +55,14 @@ class Outcome(NamedTuple):
     @property
     def score(self) -> float:
         return min(1.0, self.key.mean(self.hits))
+
+    @property
+    def merits(self) -> Array:
+        """Each right answer's log-likelihood, from its margin against the margins' own size; else the hits."""
+        if self.margins is None:
+            return self.hits.astype(float)
+        margins = self.margins.astype(float)
+        return -np.logaddexp(0, -margins / (_SOFTNESS * np.sqrt(np.mean(margins**2)) + 1e-12))
 
     def take(self, chosen: Array) -> "Outcome":
         return Outcome(self.key.take(chosen), self.predicted[chosen])

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from cvlesson.core.policy import Policy
 
 MOST_FITTED, MOST_SCORED, MOST_CROSSED = 2000, 2500, 1000  # larger data is sampled
-COPIED_ROWS = 3000  # a random transform makes about this many copies, and 3 to 16 of each image
+COPIED_ROWS = 3000  # a random transform makes about this many copies, and 2 to 16 of each image
 
 
 class Tried(NamedTuple):
@@ -56,7 +56,7 @@ class Augmentation(NamedTuple):
         trials = candidates(subject, self.pipelines, self.probes)
         base = first_best(validated(splits[0], trials)).trial if trials[1:] else trials[0]
         fitted = len(splits[0].choosing[0][0])
-        base = base._replace(copies=subject.presets.copies or min(16, max(3, COPIED_ROWS // fitted)))
+        base = base._replace(copies=subject.presets.copies or min(16, max(2, COPIED_ROWS // fitted)))
         assess = partial(breaking.assess, subject, base.pipeline)
         damage = assess(list(dict.fromkeys([*self.audited, *(m.call for s in self.setups for m in s.moves)])))
         setups = [benefit.repaired(setup, damage) for setup in self.setups]
@@ -147,14 +147,14 @@ class Augmentation(NamedTuple):
         merits = [cells.mean(found) for found in zip(*(repeat.merits for repeat in repeats), strict=True)]
         order = sorted(range(len(merits)), key=lambda index: -round(merits[index], 12))
         rows: list[Row] = [
-            {"setup": setup.text, "rank": order.index(index) + 1, **judged, "smoothed": merits[index]}
+            {"setup": setup.text, "rank": order.index(index) + 1, **judged, "merit": merits[index]}
             for index, (setup, judged) in enumerate(zip(self.setups, cells.judged(differences), strict=True))
         ]
         caption = cells.verdict_caption(subject, "no augmentation, on validation")
-        brief = [cells.without(rows[index], "smoothed") for index in order]
+        brief = [cells.without(rows[index], "merit") for index in order]
         if nones[0].margins is not None:
-            caption += " Rank follows a smoothed score, which is steadier than delta."
-        return Table("benefit", "Benefit", rows, caption, cells.SIGNED | {"smoothed": "+.4f"}, brief)
+            caption += " Rank weighs how surely each answer is right, which is steadier than delta."
+        return Table("benefit", "Benefit", rows, caption, cells.SIGNED | {"merit": "+.4f"}, brief)
 
 
 def augmented_rows(subject: Subject, pipeline: Pipeline, moves: Sequence[Move]) -> Iterator[Rows]:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from cvlesson.core import stats
 from cvlesson.core.augmenting import is_random
 from cvlesson.core.data import Array
@@ -16,7 +14,6 @@ from cvlesson.core.spec import NO_SETUP, Move, Setup, parse_call
 from cvlesson.core.stats import Outcome
 from cvlesson.studies.breaking import Damage
 
-SOFTNESS, CROSSED_SOFTNESS = 0.2, 1.0  # of the smoothed score; scarce rows need more smoothing
 MOST_REPAIRS = 3
 COMBINED = (2, 4)  # how many of the best transforms are tried together
 
@@ -35,7 +32,7 @@ class Trying(NamedTuple):
             self.outcomes[moves] = stats.pooled(outcomes, same_rows=True)
 
     def merit(self, setup: Setup) -> float:
-        """The gain in the smoothed score, which ranks more steadily than a count of right answers."""
+        """The gain in mean log-likelihood, which ranks more steadily than a count of right answers."""
         return self.outcomes[()].key.mean(self._gains(setup))
 
     def is_clear(self, setup: Setup) -> bool:
@@ -43,8 +40,7 @@ class Trying(NamedTuple):
         return self.merit(setup) > stats.standard_error(self._gains(setup), self.outcomes[()].key)
 
     def _gains(self, setup: Setup) -> Array:
-        softness = CROSSED_SOFTNESS if self.splits[0].choosing[1:] else SOFTNESS
-        return _smoothed(self.outcomes[setup.moves], softness) - _smoothed(self.outcomes[()], softness)
+        return self.outcomes[setup.moves].merits - self.outcomes[()].merits
 
 
 def repaired(setup: Setup, damage: Mapping[Call, Damage], *, always: bool = False) -> Setup:
@@ -113,11 +109,3 @@ def _other_strengths(call: Call) -> list[Call]:
         except InputError:
             continue
     return found
-
-
-def _smoothed(outcome: Outcome, softness: float) -> Array:
-    """A right answer counts from 0 to 1 by its margin, measured against the margins' own size."""
-    if outcome.margins is None:
-        return outcome.hits.astype(float)
-    margins = outcome.margins.astype(float)
-    return 0.5 + 0.5 * np.tanh(margins / (2 * softness * np.sqrt(np.mean(margins**2)) + 1e-12))

@@ -94,7 +94,7 @@ def _presets(rows: Rows) -> Presets:
         sweep_probe="kernel",
         thresholds={},
         augmented="raw",
-        augment_probe="conv:48:5:0.25",
+        augment_probe="conv:32:4:0.25",
         setups=STANDARD_TRANSFORMS,
         audited=(),
         train_size=None,

@@ -67,7 +67,10 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
     if not probes:
         # `conv` makes its own features, so it takes the steps before any that flattens, or a plain blur.
         whole = calls[: next((i for i, call in enumerate(calls) if call.name in (*_FLATTENING, "zca")), len(calls))]
-        finalists += [first[0], *stage("probe", [lead, lead + _steps("blur:3"), whole], [CONV])]
+        finalists += [
+            first[0],
+            *stage("probe", [lead, lead + _steps("blur:3"), lead + _steps("blur:5"), whole], [CONV]),
+        ]
     winner = _simplest(finalists)
 
     raw = Pipeline.of([rows.sizing] if rows.sizing else [])
@@ -77,8 +80,17 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
 
 
 def _as_good_as_the_best(scored: Sequence[Scored]) -> list[Scored]:
+    """Those that are clearly behind neither in right answers nor, where probes have them, in margins."""
     best = first_best(scored).outcome
-    return [each for each in scored if stats.difference([each.outcome], [best]).p >= TOLD_APART]
+
+    def is_behind(outcome: stats.Outcome) -> bool:
+        if outcome.margins is not None and best.margins is not None and outcome.score < best.score:
+            gaps = best.merits - outcome.merits
+            if best.key.mean(gaps) > 2 * stats.standard_error(gaps, best.key):
+                return True
+        return stats.difference([outcome], [best]).p < TOLD_APART
+
+    return [each for each in scored if not is_behind(each.outcome)]
 
 
 def _simplest(scored: Sequence[Scored]) -> Scored:

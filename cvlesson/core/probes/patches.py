@@ -1,5 +1,6 @@
 """The stand-in for a small CNN: one layer of filters learned without labels, pooled, under kernel ridge."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -18,7 +19,6 @@ from cvlesson.core.steps.size import resize
 _SIDE = 32  # larger images are averaged down to this many pixels squared
 _GRID, _SOFTNESS = 4, 0.4  # pooling cells a side, and their Gaussian width in cells
 _VARIANCE_FLOOR = 0.01  # of a patch, as a share of the training pixels' variance
-_THRESHOLD = 1.0  # of the rectifier, in deviations of the responses
 _RIDGE = 0.015
 _SAMPLE_IMAGES, _SAMPLE_PATCHES, _ROUNDS = 500, 10_000, 5
 _PIXELS_AT_ONCE = 4096  # so that their patches stay in cache
@@ -34,14 +34,16 @@ def _prepare(train: Images, seed: int, *, filters: int, patch: int, pixels: floa
     window = min(side, height), min(side, width)
     pooling = np.kron(_soft_cells(height - window[0] + 1), _soft_cells(width - window[1] + 1))
 
+    threshold = math.log2(filters) / 7  # in deviations of the responses: the more filters, the less often each fires
+
     def planes(images: Images) -> Floats:
         return ((resize(images, size=Size(width, height)) - mean) / deviation).transpose(3, 0, 1, 2)
 
     def pooled(images: Images) -> Floats:
         responses = (bank @ _patches(planes(images), window)).reshape(-1, len(pooling))
-        signs = [np.maximum(responses, _THRESHOLD) @ pooling, -(np.minimum(responses, -_THRESHOLD) @ pooling)]
+        signs = [np.maximum(responses, threshold) @ pooling, -(np.minimum(responses, -threshold) @ pooling)]
         # Rounding leaves crumbs where nothing fired, which the square root would enlarge.
-        fired = np.sqrt(np.maximum(np.stack(signs) - (_THRESHOLD + 1e-5), 0))
+        fired = np.sqrt(np.maximum(np.stack(signs) - (threshold + 1e-5), 0))
         return flat(fired.reshape(2 * filters, len(images), -1).transpose(1, 0, 2))
 
     def grey(images: Images) -> Floats:

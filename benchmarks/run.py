@@ -1,0 +1,201 @@
+"""Times cvlesson beside its peers, checks that their answers agree, and prints the tables of docs/performance.md.
+
+usage: python benchmarks/run.py FASHION_MNIST_FOLDER PHOTOS_FOLDER [--only PART...]
+
+PHOTOS_FOLDER has a folder per class, and a few thousand JPEG photos.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import peers
+from PIL import Image
+from timing import agree, call, cvlesson, heading, processes, ratio, row, seconds
+
+import cvlesson as api
+
+HERE = Path(__file__).parent
+PLAIN_LESSON = ([HERE.parent / "tests/plain_lesson.py"], {})
+COMMANDS = ("generate", "show 0", "normalize", "sweep", "augment", "report")
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+
+
+def lesson(options, scratch):
+    imports = (["-c", "import numpy, typer, rich.console, rich.table"], {})
+    plain, bare, *runs = processes(PLAIN_LESSON, imports, *map(cvlesson, COMMANDS), runs=15)
+    for name, scores in json.loads(plain.output)["accuracy"].items():
+        agree(name, [name, *scores.values()] in [line.split() for line in runs[-1].output.split("\n")])
+    heading(
+        "The lesson",
+        "Command",
+        "Time",
+        f"Against plain loops ({seconds(plain.seconds)})",
+        f"Over importing NumPy, Typer and Rich ({seconds(bare.seconds)})",
+    )
+    for command, run in zip(COMMANDS, runs, strict=True):
+        over = run.seconds / bare.seconds
+        row(
+            f"`{command}`",
+            seconds(run.seconds),
+            ratio(plain.seconds / run.seconds, 2),
+            f"{over:.2f}×" if over <= 1.5 else f"**{over:.2f}× (misses 1.5×)**",
+        )
+    (many,) = processes(cvlesson("report --repeats 1000"))
+    row("`report --repeats 1000`", seconds(many.seconds), ratio(1000 * plain.seconds / many.seconds, 100), "")
+
+
+def peer(name, representation, path):
+    environment = {"OMP_NUM_THREADS": str(os.cpu_count())} if name != "grid" else {}
+    if name == "faiss" and "avx512f" in Path("/proc/cpuinfo").read_text():
+        environment["OPENBLAS_CORETYPE"] = "SkylakeX"  # its own OpenBLAS is too old to know newer processors
+    return [HERE / "peers.py", name, representation, path], environment
+
+
+def nearest(options, scratch):
+    rng, noise = np.random.default_rng(0), scratch / "noise.npz"
+    images, labels = rng.integers(0, 256, (70_000, 28, 28), np.uint8), rng.integers(0, 10, 70_000)
+    np.savez(noise, x_train=images[:60_000], y_train=labels[:60_000], x_test=images[60_000:], y_test=labels[60_000:])
+    names = ("blocked", "faiss", "sklearn")
+    heading(
+        "Nearest neighbour, 60,000 × 10,000", "Data", "cvlesson", "Blocked product", "FAISS", "scikit-learn", "Ratio"
+    )
+    cases = [("Fashion-MNIST", text, options.fashion, 2) for text in ("raw", "norm")] + [("Noise", "raw", noise, 0.9)]
+    for title, text, path, target in cases:
+        command = cvlesson(f"normalize --repr {text} --probe nearest --group-by none --format json --data", path)
+        ours, *others = processes(command, *(peer(name, text, path) for name in names))
+        agree(title, all(abs(float(run.output) - ours.tables["accuracy"][0]["nearest"]) < 3e-4 for run in others))
+        cells = [f"{seconds(run.seconds)}, {run.megabytes:.0f} MB" for run in (ours, *others)]
+        row(f"{title}, `{text}`", *cells, ratio(min(others).seconds / ours.seconds, target))
+    grid = "norm,pca:" + "/".join(map(str, peers.COMPONENTS))
+    command = cvlesson(f"sweep --repr {grid} --probe nearest --group-by none --format json --data", options.fashion)
+    ours, theirs = processes(command, peer("grid", "norm", options.fashion), runs=2)
+    agree("the sweep", abs(float(theirs.output) - ours.tables["result"][0]["test"]) < 0.005)
+    row(
+        "Sweep of nine PCA sizes",
+        seconds(ours.seconds),
+        "",
+        "",
+        f"{seconds(theirs.seconds)} (`GridSearchCV`)",
+        ratio(theirs.seconds / ours.seconds, 5),
+    )
+
+
+def photos(options, count, size):
+    """The photos at a size, with the grain of a camera."""
+    paths = sorted(path for path in options.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    grain = np.random.default_rng(0).integers(0, 9, (*size[::-1], 3), np.uint8)
+    for number in range(count):
+        image = cv2.resize(cv2.imread(str(paths[number * 7 % len(paths)])), size, interpolation=cv2.INTER_CUBIC)
+        yield cv2.add(image, grain)
+
+
+def operations(options, scratch):
+    import operations
+
+    operations.run(peers.read(options.fashion)[0][..., None], np.array(list(photos(options, 500, (224, 224)))))
+
+
+def loading(options, scratch):
+    heading("Loading JPEG files", "Files", "cvlesson", "Pillow loop", "Ratio")
+    for count, size, target in ((10_000, (32, 32), 2), (200, (4000, 3000), 4)):
+        folder = scratch / f"jpeg-{count}"
+        for number, image in enumerate(photos(options, count, size)):
+            (folder / str(number % 2)).mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(folder / f"{number % 2}/{number:05}.jpg"), image, [cv2.IMWRITE_JPEG_QUALITY, 90])
+
+        def with_pillow(folder=folder, size=size):
+            images = (Image.open(path).convert("RGB") for path in sorted(folder.glob("*/*.jpg")))
+            return np.array(
+                [image if size == (32, 32) else image.resize((32, 24), Image.Resampling.BOX) for image in images]
+            )
+
+        ours, data = call(lambda folder=folder: api.load(folder, group_by="none"))
+        theirs, images = call(with_pillow, 3 if count > 200 else 1)
+        agree("pixels", np.abs(data.subject.rows.images - images.astype(float)).mean() < 1)
+        row(f"{count:,} of {size[0]}×{size[1]}", seconds(ours), seconds(theirs), ratio(theirs / ours, target))
+
+
+def defaults(options, scratch):
+    heading("Default options", "Command", "The photos", "Fashion-MNIST")
+    for command in (
+        "show --group-by none",
+        "show",
+        "normalize",
+        "normalize --probe nearest",
+        "sweep",
+        "augment",
+        "report",
+    ):
+        runs = processes(*(cvlesson(command, "--data", path) for path in (options.photos, options.fashion)), runs=1)
+        row(f"`{command}`", *(f"{seconds(run.seconds)}, {run.megabytes:,.0f} MB" for run in runs))
+
+
+def python_api(options, scratch):
+    images, labels = (part[:4096] for part in peers.read(options.fashion)[:2])
+    data = api.load(images, labels, group_by="none")
+    recipe = api.search(data, "blur:3,norm,whiten:32", "nearest").recipe
+    policy = api.augment(data, "jitter+hflip", probe="nearest", train_size=100).policy
+    heading("Python API, on 28×28 images", "Call", "One image", "A batch of 256")
+    for name, work in (
+        (f"`Recipe.transform`, `{recipe}`", lambda n: recipe.transform(images[:n])),
+        (f"`Policy.apply`, `{policy}`", lambda n: policy.apply(images[:n], labels[:n], seed=3)),
+    ):
+        row(name, *(seconds(call(lambda n=n, work=work: work(n), 200)[0]) for n in (1, 256)))
+
+
+def scale(options, scratch):
+    train, train_labels, test, test_labels = peers.read(options.fashion)
+    images, labels = np.concatenate([train, test])[..., None], np.concatenate([train_labels, test_labels])
+    rng = np.random.default_rng(0)
+    for times in (1, 10):
+        # Blends of two images of a class, so that the larger set is not made of copies.
+        order = np.argsort(labels, kind="stable").reshape(10, -1)
+        blends = [sum(images[rng.permuted(order, axis=1).ravel()] // 2 for _ in range(2)) for _ in range(times)]
+        np.savez(scratch / f"{times}.npz", images=np.concatenate(blends), labels=np.tile(labels[order.ravel()], times))
+    processes(
+        cvlesson(
+            "sweep --repr blur:3,norm,pca:32 --probe mean --group-by none --save",
+            scratch / "recipe.npz",
+            "--data",
+            scratch / "1.npz",
+        ),
+        runs=1,
+    )
+    heading("Scale", "Command", "70,000 images", "700,000 images")
+    for command in (
+        "show",
+        "normalize --repr norm --probe mean --group-by none",
+        "normalize --repr raw --probe nearest --group-by none",
+    ):
+        runs = processes(*(cvlesson(command, "--data", scratch / f"{n}.npz") for n in (1, 10)), runs=1)
+        row(f"`{command}`", *(f"{seconds(run.seconds)}, {run.megabytes:,.0f} MB" for run in runs))
+    out = ("--force", "--out", scratch / "out.npz")
+    for title, lines in {
+        "normalize --recipe --out": [
+            cvlesson("normalize --recipe", scratch / "recipe.npz", *out, "--data", scratch / f"{n}.npz")
+            for n in (1, 10)
+        ],
+        "generate --out": [cvlesson(f"generate --count {count}", *out) for count in (70_000, 700_000)],
+    }.items():
+        row(f"`{title}`", *(f"{seconds(run.seconds)}, {run.megabytes:,.0f} MB" for run in processes(*lines, runs=1)))
+
+
+PARTS = {part.__name__: part for part in (lesson, nearest, operations, loading, defaults, python_api, scale)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("fashion", type=Path)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    given = parser.parse_args()
+    if "OPENBLAS_CORETYPE" in os.environ:
+        print("OPENBLAS_CORETYPE is set, which may hold BLAS to an old kernel", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in given.only:
+            PARTS[name](given, Path(folder))

@@ -1,0 +1,72 @@
+"""The commands and code in the docs run as they are written."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import arrows, write_folder
+
+import cvlesson
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, *languages):
+    return re.findall(
+        rf"^```({'|'.join(languages)})\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
+def test_examples_run(cli, page):
+    write_folder(Path("photos"), *arrows(14, size=(10, 12)))
+    shutil.copytree("photos/up", "new")
+    scope = {}
+    for language, text in blocks(page, "sh", "python"):
+        if language == "python":
+            exec(text, scope)
+            continue
+        for line in text.splitlines():
+            assert line.startswith("cvlesson ")
+            assert cli(re.split(" [#>] ", line)[0].removeprefix("cvlesson ")).stdout
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_the_ci_script_passes_good_data_and_fails_leaked_data(cli):
+    ((_, script),) = blocks(ROOT / "docs/ci.md", "bash")
+    images, labels = arrows(40, size=(12, 12))
+    parts = np.resize(["train", "train", "validation", "test"], len(labels))
+    np.savez("good.npz", images=images, labels=labels, parts=parts)
+    images[3::8] = images[::8]
+    np.savez("leaked.npz", images=images, labels=labels, parts=parts)
+
+    def run(data):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        return subprocess.run(
+            ["bash", "-c", script, "ci", data], capture_output=True, text=True, env=os.environ | {"PATH": path}
+        )
+
+    assert run("good.npz").returncode == 0
+    Path("result.json").rename("baseline.json")
+    failed = run("leaked.npz")
+    assert failed.returncode == 1
+    assert "--fail-on leak: 15 test images" in failed.stderr
+    assert "Gate failed" in Path("summary.md").read_text(encoding="utf-8")
+
+
+def test_the_documented_policy_loads(tmp_path):
+    ((_, text),) = blocks(ROOT / "docs/api.md", "json")
+    (tmp_path / "policy.json").write_text(text)
+    assert str(cvlesson.load_policy(tmp_path / "policy.json")) == "rot180:relabel"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
