@@ -224,7 +224,11 @@ def measured(images, only=()):
                 else:
                     agree(f"{text}: {np.abs(own - theirs).mean()}", np.abs(own - theirs).mean() <= tolerance)
                 times.append(peer_time)
-            yield text if kind == "step" else f"--try {text}", time, min(times)
+            yield (
+                text.replace(":32", ":N").replace(":16", ":N") if kind == "step" else f"--try {text}",
+                time,
+                min(times),
+            )
     for text, function in fitted.items():
         if not only or text.split(":")[0] in only:
             time, result = ours("step", text)

@@ -19,7 +19,10 @@ def main() -> None:
     app = build(only=next(iter(words), None))
     gc.freeze()
     gc.enable()
-    app(words, prog_name="cvlesson")
+    try:
+        app(words, prog_name="cvlesson")
+    finally:
+        gc.freeze()  # nor is there any use in collecting on the way out
 
 
 if __name__ == "__main__":

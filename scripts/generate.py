@@ -4,13 +4,14 @@ usage: python scripts/generate.py
 """
 
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple
 
 import typer.main
 from jinja2 import Environment, FileSystemLoader
 
 from cvlesson.cli.app import KINDS, build
 from cvlesson.cli.session import GATES
+from cvlesson.cli.shortcut import choices
 from cvlesson.core.registry import operations
 
 HERE = Path(__file__).parent
@@ -32,17 +33,9 @@ class Option(NamedTuple):
 
 
 def described(parameter: Any) -> Option:
-    words = WORDS.get(parameter.name) or [str(choice) for choice in choices(parameter)]
+    words = WORDS.get(parameter.name) or list(choices(ANNOTATIONS[parameter.name]))
     takes = "words" if words else {None: "nothing", "PATH": "path", "FILE": "path"}.get(parameter.metavar, "text")
     return Option(parameter.opts[0], parameter.help.split(". ")[0].rstrip("."), takes, words)
-
-
-def choices(parameter: Any) -> tuple[str, ...]:
-    def within(annotation: Any) -> tuple[str, ...]:
-        inner = get_args(annotation)
-        return inner if get_origin(annotation) is Literal else sum(map(within, inner), ())
-
-    return within(ANNOTATIONS[parameter.name])
 
 
 APP = build()

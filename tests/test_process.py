@@ -77,10 +77,12 @@ def test_a_closed_pipe_is_no_fault(cli):
 
 
 def test_the_lesson_loads_no_heavy_library(cli):
-    loaded = cli.process("report", env={"PYTHONPROFILEIMPORTTIME": "1"}, text=True).stderr
+    loaded = cli.process(
+        "report --seed 1 --try hflip --format table", env={"PYTHONPROFILEIMPORTTIME": "1"}, text=True
+    ).stderr
     names = {line.split("|")[-1].strip() for line in loaded.split("\n")}
     assert "numpy" in names
-    assert not names & {"cv2", "scipy", "PIL", "matplotlib", "jinja2"}
+    assert not names & {"cv2", "scipy", "PIL", "matplotlib", "jinja2", "pydantic"}
 
 
 @pytest.mark.parametrize("command", ["report --repeats 100", "sweep --repr norm,zca --repr raw --probe conv/kernel"])

@@ -13,6 +13,7 @@ from cvlesson import __version__, api
 from cvlesson.cli import commands, streams
 from cvlesson.cli.options import SCORING, Options
 from cvlesson.cli.session import Session
+from cvlesson.cli.shortcut import QuickCommand, QuickGroup
 from cvlesson.core.errors import InputError
 from cvlesson.core.registry import Kind, operations
 
@@ -31,6 +32,7 @@ KINDS: dict[str, Kind] = {"repr": "step", "try_": "transform", "probe": "probe"}
 def build(only: str | None = None) -> typer.Typer:
     """The application. Declaring options takes time, so a command that is named gets one with itself alone."""
     app = typer.Typer(
+        cls=QuickGroup,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -40,7 +42,8 @@ def build(only: str | None = None) -> typer.Typer:
     for command in [command for command in COMMANDS if command.__name__ == only] or COMMANDS:
         purpose, example = inspect.cleandoc(command.__doc__ or "").split("\n\n")
         kinds = [kind for name, kind in KINDS.items() if name in command.__annotations__]
-        app.command(command.__name__, help=f"{purpose}\n\nExample: {example}", epilog=_listing(*kinds))(_wired(command))
+        text = f"{purpose}\n\nExample: {example}"
+        app.command(command.__name__, cls=QuickCommand, help=text, epilog=_listing(*kinds))(_wired(command))
     return app
 
 

@@ -1,5 +1,7 @@
 """The one eigendecomposition and the one projection."""
 
+import threading
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,9 +9,10 @@ import numpy as np
 
 from cvlesson.core.data import Array, Floats, Images, flat, floats
 from cvlesson.core.errors import InputError
-from cvlesson.core.parallel import rows_per_chunk, slices, summed
+from cvlesson.core.parallel import gather, rows_per_chunk, slices, summed
 
 MAX_RANK = 8192  # the decomposition is cubic in the lesser of rows and values
+_NEGLIGIBLE = 1e-7  # of the largest eigenvalue: what rounding in float32 leaves of a zero
 PRODUCT_VALUES = 1 << 20  # rows of a matrix product come in chunks of this many values
 
 
@@ -24,10 +27,13 @@ class Sample:
     def __init__(self, images: Images) -> None:
         self.images = images
         self.values = flat(images)
+        self._spectrum: Spectrum | None = None
+        self._decomposing = threading.Lock()
 
     @cached_property
     def mean(self) -> Floats:
-        return floats(self.values.mean(axis=0, dtype=np.float64))
+        totals = summed(lambda rows: [self.values[rows].sum(axis=0, dtype=np.float64)], self._chunks())
+        return floats(totals[0] / len(self.values))
 
     @cached_property
     def variance(self) -> Array:
@@ -36,8 +42,14 @@ class Sample:
 
         return summed(squares, self._chunks())[0] / len(self.values)
 
-    @cached_property
+    @property
     def spectrum(self) -> Spectrum:
+        # Not a cached_property: in Python 3.11 its lock spans all instances, and later it has none.
+        with self._decomposing:
+            self._spectrum = self._spectrum or self._decomposed()
+        return self._spectrum
+
+    def _decomposed(self) -> Spectrum:
         count, width = self.values.shape
         if min(count, width) > MAX_RANK:
             raise InputError(
@@ -46,30 +58,35 @@ class Sample:
             )
         if count < width:
             # The small Gram matrix has the same eigenvalues.
-            centred = self._centred(slice(None)).astype(np.float64)
-            variances, mixes = np.linalg.eigh(centred @ centred.T / count)
-            axes = centred.T @ mixes
-            axes *= (variances > variances[-1] * 1e-12) / np.maximum(np.linalg.norm(axes, axis=0), 1e-300)
+            columns = slices(width, max(256, PRODUCT_VALUES // count))
+            variances, mixes = np.linalg.eigh(self._products(lambda part: self._centred(slice(None), part).T, columns))
+            kept = variances > variances[-1] * _NEGLIGIBLE
+            mixes = floats(mixes * kept / np.sqrt(count * np.where(kept, variances, 1)))
+            axes = gather(lambda part: self._centred(slice(None), part).T @ mixes, width, columns[0].stop)
         else:
-            variances, axes = np.linalg.eigh(self._scatter() / count)
+            variances, axes = np.linalg.eigh(self._products(self._centred, self._chunks()))
         axes *= np.where(axes.max(axis=0) >= -axes.min(axis=0), 1, -1)
         return Spectrum(variances[::-1].clip(min=0), floats(axes[:, ::-1]))
 
     def _chunks(self) -> list[slice]:
         return slices(len(self.values), max(256, rows_per_chunk(self.values, PRODUCT_VALUES)))
 
-    def _centred(self, rows: slice) -> Floats:
-        return np.subtract(self.values[rows], self.mean, dtype=np.float32)
+    def _centred(self, rows: slice, columns: slice = slice(None)) -> Floats:
+        centred = self.values[rows, columns].astype(np.float32)
+        centred -= self.mean[columns]
+        return centred
 
-    def _scatter(self) -> Array:
-        def product(rows: slice) -> list[Array]:
-            centred = self._centred(rows)
+    def _products(self, block: Callable[[slice], Floats], parts: list[slice]) -> Array:
+        """The sum of blockᵀ·block over the parts, over the count of rows."""
+
+        def product(part: slice) -> list[Array]:
+            centred = block(part)
             centred /= unit
             return [centred.T @ centred]
 
         # A power of two near the values' size loses nothing, and keeps their products within float32.
-        unit = 2.0 ** np.frexp(float(np.abs(self._centred(self._chunks()[0])).max()))[1].item()
-        return summed(product, self._chunks())[0] * unit**2
+        unit = 2.0 ** np.frexp(float(np.abs(self._centred(slice(1))).max()))[1].item()
+        return summed(product, parts)[0] * unit**2 / len(self.values)
 
 
 class Projection(NamedTuple):

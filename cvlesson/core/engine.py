@@ -34,6 +34,7 @@ class Split:
     independent: bool = False  # whether repeats have images of their own
     folds: tuple[Fold, ...] = ()  # where choices are made, when not simply on the validation part
     _benches: dict[int, tuple[Fitter, Rows]] = field(default_factory=dict, init=False)
+    _outcomes: dict[tuple[int, Trial], Outcome] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Split, (self._rows, self.parts, self.seed, self.balanced, self.independent, self.folds)
@@ -155,8 +156,13 @@ class Split:
         return self._benches[fold]
 
     def _run(self, tasks: Sequence[tuple[int, Trial]], title: str) -> list[Outcome]:
+        if fresh := [task for task in dict.fromkeys(tasks) if task not in self._outcomes]:
+            self._outcomes.update(zip(fresh, self._distributed(fresh, title), strict=True))
+        return [self._outcomes[task] for task in tasks]
+
+    def _distributed(self, tasks: Sequence[tuple[int, Trial]], title: str) -> list[Outcome]:
         benches = [self._bench(fold) for fold in {fold for fold, _ in tasks}]
-        largest = max((len(fitter.train) + len(held) for fitter, held in benches), default=0)
+        largest = max(len(fitter.train) + len(held) for fitter, held in benches)
         threaded = largest * self._rows.images[0].size in _THREADED_VALUES
         heavy = largest <= EXACT_ROWS and any(trial.probe.operation.in_folds for _, trial in tasks)
         return distribute(Split._outcome, self, tasks, title, "threads" if threaded or heavy else "serial")

@@ -18,6 +18,7 @@ from cvlesson.core.spec import NO_SETUP, Pipeline, Setup
 Value = TypeVar("Value")
 
 SPARE_BYTES = 128 << 20  # past this, features that the current trial does not need are dropped
+_SMALL_BYTES = 1 << 17  # examples up to this size are kept from validation for test
 
 
 class Trial(NamedTuple):
@@ -52,6 +53,10 @@ class _OnDemand:
 Chain = tuple[Call | Recipe | _Features, ...]
 
 
+def _is_too_large(chain: Chain, rows: int) -> bool:
+    return rows > EXACT_ROWS and bool(chain) and isinstance(chain[-1], _Features)
+
+
 class Fitter:
     """Everything that is learned, from one set of training rows."""
 
@@ -61,12 +66,17 @@ class Fitter:
         self._stages: dict[Hashable, Any] = {}
         self._features: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
+        self._small_examples: dict[Hashable, Examples] = {}
         self._held_bytes = 0
 
     def scores(self, trial: Trial, queries: Rows) -> Array:
         """Each query's score for each class. The queries' labels are not read."""
         chain = self._probe_chain(trial)
-        return trial.probe.run(train=self._examples(chain, trial)[0], queries=self._values(chain, queries))
+        key = (chain, trial.setup.moves, trial.copies)
+        examples = self._small_examples.get(key) or self._examples(chain, trial)[0]
+        if getattr(examples.values, "nbytes", SPARE_BYTES) <= _SMALL_BYTES and len(self._small_examples) < 64:
+            self._small_examples[key] = examples
+        return trial.probe.run(train=examples, queries=self._values(chain, queries))
 
     def scores_in_folds(self, trial: Trial, folds: Array) -> Array:
         """Each training row's scores from a probe that saw neither its fold nor that fold's copies."""
@@ -78,6 +88,8 @@ class Fitter:
     def features(self, pipeline: Pipeline) -> Images:
         """The training images after the pipeline."""
         chain = self._chain(pipeline)
+        if found := self._features.get((chain, self.train)):
+            return found.images
         for length, link in enumerate(chain, 1):
             try:
                 self._sample(chain[:length], self.train)
@@ -128,7 +140,7 @@ class Fitter:
         )
 
     def _values(self, chain: Chain, rows: Rows) -> Any:
-        if len(rows) > EXACT_ROWS and chain and isinstance(chain[-1], _Features):
+        if _is_too_large(chain, len(rows)):
             return _OnDemand(self._sample(chain[:-1], rows).images, self._stage(chain))
         return self._sample(chain, rows).images
 
@@ -159,6 +171,9 @@ class Fitter:
         return self._once(self._stages, chain, fit)
 
     def _sample(self, chain: Chain, rows: Rows) -> Sample:
+        if found := self._features.get((chain, rows)):
+            return found
+
         def make() -> Sample:
             if not chain:
                 return Sample(rows.images)
@@ -171,26 +186,24 @@ class Fitter:
 
     def _examples(self, chain: Chain, trial: Trial) -> tuple[Examples, Indices]:
         """The training rows and their copies, and the row that each came from."""
+        values, labels, origins = self._values(chain, self.train), self.train.labels, np.arange(len(self.train))
         source = self._entry(chain, self.train)
-        pieces = [
-            (source, self.train.labels, np.arange(len(source))),
-            *copies_of(self.train, source, trial.setup, self.levels, self.seed, trial.copies),
-        ]
-        images, labels, origins = zip(*pieces, strict=True)
+        copies = list(copies_of(self.train, source, trial.setup, self.levels, self.seed, trial.copies))
+        if copies:
+            images, *columns = zip((source, labels, origins), *copies, strict=True)
+            labels, origins = map(np.concatenate, columns)
+            if _is_too_large(chain, len(labels)):
+                values = _OnDemand(
+                    np.concatenate([self._through(chain[:-1], each) for each in images]), self._stage(chain)
+                )
+            else:
+                values = np.concatenate([values, *(self._through(chain, each) for each in images[1:])])
+        return Examples(values, labels, self._weights(labels), len(self.train.classes), self.seed), origins
 
-        def through(values: Images, links: Chain = chain) -> Array:
-            for length in range(len(links)):
-                values = self._stage(links[: length + 1])(values)
-            return values
-
-        joined, values = np.concatenate(labels), self._values(chain, self.train)
-        if len(joined) > max(EXACT_ROWS, len(source)) and chain and isinstance(chain[-1], _Features):
-            values = _OnDemand(np.concatenate([through(each, chain[:-1]) for each in images]), self._stage(chain))
-        elif images[1:]:
-            values = np.concatenate([values, *map(through, images[1:])])
-        return Examples(values, joined, self._weights(joined), len(self.train.classes), self.seed), np.concatenate(
-            origins
-        )
+    def _through(self, chain: Chain, images: Images) -> Array:
+        for length in range(len(chain)):
+            images = self._stage(chain[: length + 1])(images)
+        return images
 
     def _weights(self, labels: Indices) -> Floats:
         """Originals and copies weigh half each, as in a training loop that transforms half its images."""

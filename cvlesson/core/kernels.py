@@ -5,9 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from cvlesson.core.data import Array, Floats, Images, Levels, flat, floats
+from cvlesson.core.data import BYTE, Array, Floats, Images, Levels, flat, floats
 
 SMALL_SIDE = 64  # up to here, two matrix products for the batch beat an OpenCV call per image
+_COUNTED_PIXELS = 4096  # past here, a histogram finds the median of bytes sooner than a partition
 _FLAT_RANGE = 2e-6  # filtering a flat image in float32 leaves ripples below this share of its level
 
 
@@ -19,11 +20,21 @@ def each_image(work: Callable[[Array], Array], images: Images) -> Images:
 
 def planes(images: Images) -> Array:
     """Every channel as a grey image of its own: (N·C)×H×W."""
-    return np.ascontiguousarray(images.transpose(0, 3, 1, 2)).reshape(-1, *images.shape[1:3])
+    count, height, width, channels = images.shape
+    if channels == 1 or is_small(images) or images.dtype != np.uint8:
+        return np.ascontiguousarray(images.transpose(0, 3, 1, 2)).reshape(-1, height, width)
+    import cv2
+
+    return np.array([cv2.split(image) for image in images]).reshape(count * channels, height, width)
 
 
 def from_planes(stack: Array, channels: int) -> Images:
-    return np.ascontiguousarray(stack.reshape(-1, channels, *stack.shape[1:3]).transpose(0, 2, 3, 1))
+    grouped = stack.reshape(-1, channels, *stack.shape[1:])
+    if channels == 1 or is_small(stack):
+        return np.ascontiguousarray(grouped.transpose(0, 2, 3, 1))
+    import cv2
+
+    return each_image(lambda own: cv2.merge(list(own)), grouped)
 
 
 def separable(images: Images, down: Floats, across: Floats) -> Floats:
@@ -53,8 +64,11 @@ def _gaussian_matrix(side: int, size: int) -> Floats:
     return floats(cv2.GaussianBlur(np.eye(side), (1, size), 0))
 
 
-def inverted(images: Images, levels: Levels) -> Floats:
-    return np.subtract(levels.black + levels.white, images, dtype=np.float32)
+def inverted(images: Images, levels: Levels) -> Images:
+    if images.dtype == np.uint8 and levels == BYTE:
+        return ~images
+    values = images.astype(np.float32)
+    return np.subtract(levels.black + levels.white, values, out=values)
 
 
 def luma(images: Images) -> Images:
@@ -62,20 +76,37 @@ def luma(images: Images) -> Images:
         return images
     import cv2
 
-    return cv2.cvtColor(floats(images).reshape(-1, images.shape[2], 3), cv2.COLOR_RGB2GRAY).reshape(
-        *images.shape[:3], 1
-    )
+    grey = cv2.cvtColor(floats(images).reshape(-1, images.shape[2], 3), cv2.COLOR_RGB2GRAY)
+    return grey.reshape(*images.shape[:3], 1)
+
+
+def means(images: Images) -> Array:
+    """Each image's mean over all its values."""
+    values = flat(images)
+    if values.dtype != np.uint8:
+        return values.mean(axis=1, dtype=np.float64)
+    if is_small(images):
+        return values.sum(axis=1, dtype=np.uint32) / values.shape[1]
+    import cv2
+
+    return np.array([cv2.mean(line)[0] for line in values])
 
 
 def medians(images: Images) -> Floats:
     """Each channel's median, as N×1×1×C."""
     count, height, width, channels = images.shape
-    values = images.transpose(0, 3, 1, 2).astype(np.float32, order="C").reshape(count * channels, -1)
-    middle = height * width // 2
-    values.partition(middle, axis=1)
-    upper = values[:, middle]
-    lower = upper if height * width % 2 else values[:, :middle].max(axis=1)
-    return ((lower + upper) / 2).reshape(count, 1, 1, channels)
+    ranks = (height * width - 1) // 2, height * width // 2
+    if images.dtype == np.uint8 and _COUNTED_PIXELS < height * width < 1 << 24:
+        import cv2
+
+        counts = [cv2.calcHist([image], [c], None, [256], [0, 256]) for image in images for c in range(channels)]
+        totals = np.reshape(counts, (-1, 256)).cumsum(axis=1)
+        lower, upper = ((totals <= rank).sum(axis=1) for rank in ranks)
+    else:
+        values = images.transpose(0, 3, 1, 2).astype(np.float32, order="C").reshape(count * channels, -1)
+        values.partition(ranks[1], axis=1)
+        lower, upper = values[:, : ranks[0] + 1].max(axis=1), values[:, ranks[1]]
+    return floats((lower + upper) / 2).reshape(count, 1, 1, channels)
 
 
 def border(images: Images) -> Images:
@@ -113,7 +144,8 @@ def about_centre(linear: Array, images: Images, onto: Array | None = None) -> Ar
 
 def boxes(masks: Array) -> Array:
     """The (top, left, height, width) that holds each mask's true pixels; all 0 where it has none."""
-    pixels = np.ascontiguousarray(masks[..., 0].transpose(1, 2, 0))  # with the batch innermost, reducing is quick
+    pixels = masks[..., 0].transpose(1, 2, 0)
+    pixels = np.ascontiguousarray(pixels) if is_small(masks) else pixels  # short axes reduce quickly across the batch
     found = np.empty((4, len(masks)), np.intp)
     for axis in (0, 1):
         lines = pixels.max(axis=1 - axis)

@@ -7,6 +7,7 @@ from cvlesson.core.parallel import gather, slices, spread
 
 _DIRECT_PAIRS = 1 << 22  # up to here, comparing every pair in float64 is quicker than building cells
 _DIRECT_QUERIES = 256
+_DIRECT_VALUES = 1 << 22  # of the store, held as float64 at once
 _BOUNDS = 1 << 24  # query-and-cell bounds held at once
 
 
@@ -14,8 +15,8 @@ def nearest_rows(store: Array, queries: Array, count: int = 1) -> Indices:
     """For each query, the `count` rows of `store` nearest to it, nearest first; the first row wins a tie."""
     store, queries = flat(store), flat(queries)
     if len(store) * len(queries) <= _DIRECT_PAIRS or len(store) < 1024 or len(queries) <= _DIRECT_QUERIES:
-        cells = [np.arange(len(store))[rows] for rows in slices(len(store), max(count, (1 << 22) // store.shape[1]))]
-        if len(cells) > 1:
+        if store.size > _DIRECT_VALUES:
+            cells = np.array_split(np.arange(len(store)), min(len(store), store.size // _DIRECT_VALUES + 1))
             return _among(store, queries, count, cells, np.ones((len(cells), len(queries)), bool))
         exact = store.astype(np.float64)
         return gather(lambda rows: _closest(exact, queries[rows], count)[0], len(queries), 1024)
@@ -29,8 +30,7 @@ def nearest_rows(store: Array, queries: Array, count: int = 1) -> Indices:
 def _closest(rows: Array, queries: Array, count: int) -> tuple[Indices, Array]:
     """The nearest of these rows, and their squared distances less the query's own squared length."""
     rows = rows.astype(np.float64, copy=False)
-    gaps = queries.astype(np.float64) @ rows.T
-    gaps *= -2
+    gaps = np.multiply(queries, -2, dtype=np.float64) @ rows.T
     gaps += np.vecdot(rows, rows)
     each = np.arange(len(gaps))
     found = np.empty((len(gaps), min(count, len(rows))), np.intp)

@@ -3,6 +3,7 @@
 BLAS runs on one thread and chunks have fixed sizes, so the count of threads never changes a result.
 """
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -22,9 +23,11 @@ Result = TypeVar("Result")
 CHUNK_VALUES = 1 << 17  # half a megabyte of float32, which stays in a core's cache
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 32 << 30
 MAX_BYTES = _MEMORY // 3  # of any one array that is computed, which leaves room for its input and a copy
+_RUNS = 16
 _LANES = 4  # partial sums; a fixed count keeps a total the same on any count of cores
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+_idle: ContextVar[list[None] | None] = ContextVar("idle", default=None)  # a token for each idle core, while spreading
 
 
 def jobs() -> int:
@@ -53,31 +56,45 @@ def single_threaded_blas() -> AbstractContextManager[object]:
 
 
 def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`work` of each item, in order, on all cores. Work that spreads again stays on its own thread."""
-    if len(items) < 2 or (count := min(jobs(), len(items))) < 2:
+    """`work` of each item, in order, on all cores. Work that spreads again takes only cores that are idle."""
+    if len(items) < 2:
         return [work(item) for item in items]
+    idle = _idle.get()
+    idle = [None] * (jobs() - 1) if idle is None else idle
     results: list[Result | None] = [None] * len(items)
     errors: dict[int, BaseException] = {}
-    waiting = iter(range(len(items)))
+    waiting, finished = iter(range(len(items))), itertools.count()
+    helpers: list[threading.Thread] = []
 
-    def drain() -> None:
-        with using_jobs(1):
-            while not errors and (index := next(waiting, None)) is not None:
-                try:
-                    results[index] = work(items[index])
-                except BaseException as error:
-                    errors[index] = error
+    def drain(recruits: bool = False) -> None:
+        token = _idle.set(idle)
+        while not errors and (index := next(waiting, None)) is not None:
+            try:
+                while recruits and len(helpers) < len(items) - 1 - index and _take(idle):
+                    helpers.append(threading.Thread(target=drain, daemon=True))
+                    helpers[-1].start()
+                results[index] = work(items[index])
+            except BaseException as error:
+                errors[index] = error
+        _idle.reset(token)
+        if next(finished) < len(helpers):  # the last to finish hands its core to the caller instead
+            idle.append(None)
 
     # The caller works too, and no future is made per item: chunks take only microseconds.
-    helpers = [threading.Thread(target=drain, daemon=True) for _ in range(count - 1)]
-    for helper in helpers:
-        helper.start()
-    drain()
+    drain(recruits=True)
     for helper in helpers:
         helper.join()
     if errors:
         raise errors[min(errors)]
     return cast(list[Result], results)
+
+
+def _take(tokens: list[None]) -> bool:
+    try:
+        tokens.pop()
+    except IndexError:
+        return False
+    return True
 
 
 def summed(work: Callable[[Item], Sequence[Array]], items: Sequence[Item]) -> list[Array]:
@@ -102,22 +119,25 @@ def rows_per_chunk(array: Array, values: int = CHUNK_VALUES) -> int:
     return max(1, values // max(1, array[:1].size))
 
 
-def gather(work: Callable[[slice], Array], count: int, size: int) -> Array:
+def gather(work: Callable[[slice], Array], count: int, size: int, dtype: type | None = None) -> Array:
     """One array of `count` rows, which `work` makes `size` at a time."""
     if count <= size:
-        return work(slice(0, count))
+        return np.asarray(work(slice(0, count)), dtype)
     first, *rest = slices(count, size)
     head = work(first)
-    if (needed := head[0].nbytes * count) > MAX_BYTES:
-        cause = f"the result would take {needed / 2**30:,.0f} GiB, over the limit of a third of the memory"
+    row_bytes = head[0].size * np.dtype(dtype or head.dtype).itemsize
+    if row_bytes * count > MAX_BYTES:
+        cause = f"the result would take {row_bytes * count / 2**30:,.0f} GiB, over the limit of a third of the memory"
         raise InputError(cause, "use a smaller size, or fewer images")
-    whole = np.empty((count, *head.shape[1:]), head.dtype)
+    whole = np.empty((count, *head.shape[1:]), dtype or head.dtype)
     whole[first] = head
 
-    def fill(rows: slice) -> None:
-        whole[rows] = work(rows)
+    def fill(run: slice) -> None:
+        for rows in rest[run]:
+            whole[rows] = work(rows)
 
-    spread(fill, rest)
+    # Threads that take turns on one page of fresh memory wait for each other, so each fills a long run.
+    spread(fill, slices(len(rest), max(1, len(rest) // max(_RUNS, 4 * jobs()))))
     return whole
 
 

@@ -112,7 +112,7 @@ class Call(NamedTuple):
     def options(self) -> dict[str, Any]:
         """Every keyword argument, defaults included."""
         defaults = self.operation.function.__kwdefaults__ or {}
-        return defaults | dict(zip(defaults, self.args, strict=False))
+        return defaults | dict(zip(defaults, self.args, strict=False)) if self.args else defaults
 
     @property
     def pinned(self) -> "Call":
@@ -121,7 +121,7 @@ class Call(NamedTuple):
 
     def run(self, **supplies: Any) -> Any:
         operation = self.operation
-        return operation.function(*(supplies[name] for name in operation.needs), **self.options)
+        return operation.function(*[supplies[name] for name in operation.needs], **self.options)
 
 
 def spell(value: Argument) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cvlesson.core.data import Array, Floats, Indices, floats
-from cvlesson.core.parallel import slices, summed
+from cvlesson.core.parallel import rows_per_chunk, slices, spread, summed
 
 ROWS_AT_ONCE = 1024
 _BLOCK = 192
@@ -13,19 +13,37 @@ _BLOCK = 192
 
 def rbf(left: Floats, right: Floats) -> Floats:
     """exp(−squared distance) of every pair; `unit_spread` first brings features to a fitting scale."""
-    kernel = left @ right.T
-    kernel *= 2
-    kernel -= np.vecdot(left, left)[:, None]
-    kernel -= np.vecdot(right, right)
-    # The lower clip keeps clear of subnormal numbers, which make every later product slow.
-    return np.exp(kernel.clip(-30, 0, out=kernel), out=kernel)
+    return _exponentiate(left @ right.T, np.vecdot(left, left), np.vecdot(right, right))
 
 
-def unit_spread(train: Array, spread: float = 1.0) -> Callable[[Array], Floats]:
-    """A map that centres features and makes the mean squared distance between training rows `spread`."""
+def lower_rbf(rows: Floats) -> Floats:
+    """The lower triangle of `rbf(rows, rows)`, which is all that the solvers read."""
+    gram, lengths = np.zeros((len(rows), len(rows)), np.float32), np.vecdot(rows, rows)
+
+    def fill(band: slice) -> None:
+        products = np.matmul(rows[band], rows[: band.stop].T, out=gram[band, : band.stop])
+        _exponentiate(products, lengths[band], lengths[: band.stop])
+
+    spread(fill, slices(len(rows), 2 * _BLOCK)[::-1])
+    return gram
+
+
+def _exponentiate(products: Floats, left_lengths: Floats, right_lengths: Floats) -> Floats:
+    for rows in slices(len(products), rows_per_chunk(products)):
+        chunk = products[rows]
+        chunk *= 2
+        chunk -= left_lengths[rows, None]
+        chunk -= right_lengths
+        # The lower clip keeps clear of subnormal numbers, which make every later product slow.
+        np.exp(chunk.clip(-30, 0, out=chunk), out=chunk)
+    return products
+
+
+def unit_spread(train: Array, distance: float = 1.0) -> Callable[[Array], Floats]:
+    """A map that centres features and makes the mean squared distance between training rows `distance`."""
     sample = train[:: len(train) // 2048 + 1]
     mean = floats(sample.mean(axis=0, dtype=np.float64))
-    factor = np.float32((spread / (2 * sample.var(axis=0, dtype=np.float64).sum() or 1.0)) ** 0.5)
+    factor = np.float32((distance / (2 * sample.var(axis=0, dtype=np.float64).sum() or 1.0)) ** 0.5)
 
     def apply(values: Array) -> Floats:
         centred = np.subtract(values, mean, dtype=np.float32)
@@ -49,13 +67,17 @@ def solve(gram: Array, targets: Array, ridge: float | Array) -> Array:
 def inverse_root(gram: Array, ridge: float | Array) -> Array:
     """The upper triangle R with R·Rᵀ = (gram + ridge on the diagonal)⁻¹. Overwrites `gram`."""
     lower = _factor(gram, ridge)
-    root = np.zeros_like(lower)
-    for block in slices(len(lower), _BLOCK):
-        own, before = np.linalg.inv(np.tril(lower[block, block])).T, slice(block.start)
-        root[block, block] = own
-        for rows in slices(block.start, 4 * _BLOCK):  # in bands, which skip the triangle's zeros
-            band = slice(rows.start, before.stop)
-            root[rows, block] = -(root[rows, band] @ lower[block, band].T) @ own
+    root, blocks = np.zeros_like(lower), slices(len(lower), _BLOCK)
+    for block in blocks:
+        root[block, block] = np.linalg.inv(np.tril(lower[block, block])).T
+
+    def fill(number: int) -> None:
+        rows = blocks[number]
+        for block in blocks[number + 1 :]:
+            between = slice(rows.start, block.start)
+            root[rows, block] = -(root[rows, between] @ lower[block, between].T) @ root[block, block]
+
+    spread(fill, range(len(blocks)))
     return root
 
 
@@ -66,10 +88,20 @@ def _factor(gram: Array, ridge: float | Array) -> Array:
     gram[np.diag_indices(len(gram))] += ridge
     if len(gram) <= 6 * _BLOCK:
         return cho_factor(gram.T, overwrite_a=True, check_finite=False)[0].T
+
+    def eliminate(block: slice) -> None:
+        done = gram[block, : block.start]
+        gram[block, block] = np.linalg.cholesky(gram[block, block] - done @ done.T)
+        inverse = np.linalg.inv(gram[block, block]).T
+
+        def update(rows: slice) -> None:
+            below = gram[block.stop :][rows]
+            below[:, block] = (below[:, block] - below[:, : block.start] @ done.T) @ inverse
+
+        spread(update, slices(len(gram) - block.stop, ROWS_AT_ONCE))
+
     for block in slices(len(gram), _BLOCK):
-        below, before = slice(block.start, None), slice(block.start)
-        panel = gram[below, block] - gram[below, before] @ gram[block, before].T
-        gram[below, block] = panel @ np.linalg.inv(np.linalg.cholesky(panel[: panel.shape[1]])).T
+        eliminate(block)
     return gram
 
 

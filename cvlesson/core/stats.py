@@ -35,7 +35,9 @@ class Key(NamedTuple):
         return 1 / (np.count_nonzero(counts) * counts[self.truth])
 
     def mean(self, values: Array) -> float:
-        return float(values @ self.weights if self.balanced else values.sum() / len(values))
+        if self.balanced:
+            return float(values @ self.weights)
+        return float(np.count_nonzero(values) if values.dtype == bool else values.sum()) / len(values)
 
     def take(self, chosen: Array) -> "Key":
         return self._replace(truth=self.truth[chosen], groups=None if self.groups is None else self.groups[chosen])
@@ -122,7 +124,7 @@ def estimate(repeats: Sequence[Outcome]) -> Estimate:
 def difference(repeats: Sequence[Outcome], baselines: Sequence[Outcome]) -> Difference:
     """How far each outcome's score lies above its baseline's, on the same rows."""
     pairs = list(zip(repeats, baselines, strict=True))
-    if all(np.array_equal(new.predicted, old.predicted) for new, old in pairs):
+    if all(new.predicted.tobytes() == old.predicted.tobytes() for new, old in pairs):
         return Difference(0.0, 0.0, 0.0, 1.0, same=True)
     if len(pairs) == 1:
         return paired(repeats[0].hits, baselines[0].hits, repeats[0].key)

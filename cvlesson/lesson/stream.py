@@ -30,7 +30,7 @@ def unit(states: Array) -> Array:
 
 def below(limit: int | Array, states: Array) -> Array:
     """⌊limit · u⌋."""
-    return (states * (limit * 2.0**-32)).astype(np.int32)
+    return (np.multiply(states, limit, dtype=np.int64) >> 32).astype(np.int32)
 
 
 @lru_cache(maxsize=8)

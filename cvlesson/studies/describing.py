@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import PART_NAMES, TEST, Rows, flat
+from cvlesson.core import kernels
+from cvlesson.core.data import PART_NAMES, TEST, Rows
 from cvlesson.core.parallel import in_chunks
 from cvlesson.core.results import Row, Section, Table
 from cvlesson.studies import cells
@@ -25,7 +26,7 @@ class Tally:
     def add(self, rows: Rows) -> Rows:
         self.images += len(rows)
         self._shape = (len(rows.classes), *rows.images.shape[1:])
-        means = in_chunks(lambda chunk: flat(chunk).mean(axis=1, dtype=np.float64), rows.images, 1 << 20)
+        means = in_chunks(kernels.means, rows.images, 1 << 20)
         self._means += [float(means.min()), float(means.max())]
         if rows.parts is not None:
             self._parts += np.bincount(rows.parts, minlength=len(PART_NAMES))

@@ -48,8 +48,7 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
 
     def stage(name: str, options: Sequence[Steps], calls: Sequence[Call] = scout) -> list[Scored]:
         trials = list(dict.fromkeys(candidates(subject, [Pipeline.of(steps) for steps in options], calls)))
-        scored.update((each.trial, each) for each in validated(split, [t for t in trials if t not in scored], name))
-        return [scored[trial] for trial in trials]
+        return [scored.setdefault(each.trial, each) for each in validated(split, trials, name)]
 
     rows = subject.rows
     lead: Steps = ()

@@ -9,7 +9,7 @@ from cvlesson.core import ridge
 from cvlesson.core.data import Array, Examples, Floats, Images, flat, floats
 from cvlesson.core.draws import generator
 from cvlesson.core.errors import InputError
-from cvlesson.core.parallel import gather
+from cvlesson.core.parallel import gather, spread
 from cvlesson.core.registry import Param, probe
 
 EXACT_ROWS = 8192  # past this, the kernel's square matrix gives way to landmarks
@@ -49,14 +49,14 @@ def kernel_ridge(train: Examples, queries: Array, penalty: float) -> Floats:
     values, targets = train.values, train.labels
     if len(values) <= EXACT_ROWS:
         centres = values[:]
-        gram = ridge.rbf(centres, centres)
+        gram = ridge.lower_rbf(centres)
         mix = ridge.solve(gram, ridge.indicators(targets, train.classes), _row_ridges(train, penalty))
     else:
         centres = values[np.sort(generator(train.seed).choice(len(values), LANDMARKS, replace=False))]
         gram, moments = ridge.normal_equations(
             lambda rows: ridge.rbf(values[rows], centres).astype(np.float64), targets, train.classes, train.weights
         )
-        gram += penalty * ridge.rbf(centres, centres)
+        gram += penalty * ridge.lower_rbf(centres)
         mix = ridge.solve(gram, moments, _LEAST_RIDGE * penalty + 1e-12 * gram.trace())
     return gather(lambda rows: ridge.rbf(queries[rows], centres) @ floats(mix), len(queries), ridge.ROWS_AT_ONCE)
 
@@ -64,11 +64,14 @@ def kernel_ridge(train: Examples, queries: Array, penalty: float) -> Floats:
 def kernel_ridge_in_folds(train: Examples, folds: Array, *, penalty: float) -> Floats:
     """Each row's scores from a fit without its fold: the same as refitting, from one factorization."""
     scores = ridge.indicators(train.labels, train.classes)
-    root = ridge.inverse_root(ridge.rbf(train.values, train.values), _row_ridges(train, penalty))
+    root = ridge.inverse_root(ridge.lower_rbf(train.values), _row_ridges(train, penalty))
     mix = root @ (root.T @ scores)
-    for fold in np.unique(folds):
+
+    def leave_out(fold: int) -> None:
         own = root[folds == fold]
         scores[folds == fold] -= ridge.solve(own @ own.T, mix[folds == fold], 0)
+
+    spread(leave_out, np.unique(folds).tolist())
     return scores
 
 

@@ -21,7 +21,7 @@ def blur(images: Images, *, size: KernelSize = 5) -> Floats:
 
 
 @step()
-def median(images: Images, *, size: KernelSize = 3) -> Floats:
+def median(images: Images, *, size: KernelSize = 3) -> Images:
     """Replace each pixel with the median of its neighbourhood."""
     import cv2
 
@@ -31,13 +31,13 @@ def median(images: Images, *, size: KernelSize = 3) -> Floats:
         return median_filter(floats(images), (1, size, size, 1), mode="nearest")
     values = images if images.dtype == np.uint8 else floats(images)
     if not kernels.is_small(images):
-        return floats(kernels.each_image(lambda image: cv2.medianBlur(image, size), values))
+        return kernels.each_image(lambda image: cv2.medianBlur(image, size), values)
     # Side by side, with their edges repeated between them, small images filter as one wide image.
     count, height, width, channels = images.shape
     reach = size // 2
     strip = np.pad(values.transpose(1, 0, 2, 3), ((0, 0), (0, 0), (reach, reach), (0, 0)), mode="edge")
     done = cv2.medianBlur(np.ascontiguousarray(strip).reshape(height, -1, channels), size)
-    return floats(done.reshape(height, count, -1, channels)[:, :, reach : reach + width].transpose(1, 0, 2, 3))
+    return done.reshape(height, count, -1, channels)[:, :, reach : reach + width].transpose(1, 0, 2, 3)
 
 
 @step(levels=lambda levels: Levels(0.0, levels.span * _STEEPEST))

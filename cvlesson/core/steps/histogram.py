@@ -11,23 +11,26 @@ from cvlesson.core.registry import Param, step
 
 
 @step(levels=UNIT)
-def otsu(images: Images) -> Floats:
+def otsu(images: Images) -> Images:
     """Binarize at each image's Otsu threshold: 1 above it, else 0. Colour turns grey first."""
     import cv2
 
+    is_bytes = images.dtype == np.uint8
+    if is_bytes and images.shape[3] == 3:
+        images = kernels.each_image(lambda image: cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), images)
     grey = kernels.luma(images)
     low, span = kernels.value_range(grey)
     bins = _binned(grey, low, span)
-    scratch = np.empty_like(bins[0])
-    found = [cv2.threshold(image, 0, 1, cv2.THRESH_OTSU, scratch)[0] for image in bins]
-    thresholds = floats(np.array(found))
-    if grey.dtype != np.uint8:
-        thresholds = floats(low + (thresholds + 0.5) * span / 256)
-    return floats(grey > np.where(span > 0, thresholds, np.inf)[:, None, None, None])
+    above = np.empty_like(bins)
+    found = [cv2.threshold(image, 0, 1, cv2.THRESH_OTSU, out)[0] for image, out in zip(bins, above, strict=True)]
+    if not is_bytes:  # the threshold is the middle of its bin
+        above = grey > floats(low + (np.array(found) + 0.5) * span / 256)[:, None, None, None]
+    above[span == 0] = 0
+    return above
 
 
 @step(levels=BYTE)
-def equalize(images: Images) -> Floats:
+def equalize(images: Images) -> Images:
     """Flatten each channel's histogram over 0..255."""
     import cv2
 
@@ -43,7 +46,7 @@ def clahe(
     *,
     limit: Annotated[float, Param("Contrast limit", min=0.01, max=256)] = 2.0,
     tiles: Annotated[int, Param("Tiles a side", min=1, max=64)] = 4,
-) -> Floats:
+) -> Images:
     """Equalize each channel tile by tile, with limited contrast, over 0..255."""
     import cv2
 
@@ -56,12 +59,13 @@ def _binned(images: Images, low: Floats, span: Floats) -> Array:
     """Bytes as they are; other values in 256 bins from `low` over `span`."""
     if images.dtype == np.uint8:
         return np.ascontiguousarray(images)
-    share = (floats(images) - low[:, None, None, None]) / np.where(span > 0, span, np.inf)[:, None, None, None]
-    return (share * 256).clip(0, 255).astype(np.uint8)
+    places = np.subtract(images, low[:, None, None, None], dtype=np.float32)
+    places *= (256 / np.where(span > 0, span, np.inf))[:, None, None, None]
+    return places.clip(0, 255, out=places).astype(np.uint8)
 
 
-def _remapped(remap: Callable[[Array, Array], object], bins: Array, channels: int) -> Floats:
+def _remapped(remap: Callable[[Array, Array], object], bins: Array, channels: int) -> Images:
     done = np.empty_like(bins)
     for plane, target in zip(bins, done, strict=True):
         remap(plane, target)
-    return floats(kernels.from_planes(done, channels))
+    return kernels.from_planes(done[..., 0], channels)

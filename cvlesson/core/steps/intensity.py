@@ -24,15 +24,18 @@ def scale(images: Images, levels: Levels) -> Floats:
 def norm(images: Images) -> Floats:
     """Subtract each image's mean and divide by its deviation."""
     values = flat(images).astype(np.float32)
-    mean = values.mean(axis=1, keepdims=True)
-    values -= mean
-    deviation = np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
+    # Sums in short runs, by BLAS: quick, and as exact on a large image as on a small one.
+    runs = values.reshape(len(values), images.shape[1] if images.ndim == 4 and values.shape[1] > 4096 else 1, -1)
+    mean = np.vecdot(runs, np.ones(runs.shape[2], np.float32)).sum(axis=1) / values.shape[1]
+    values -= mean[:, None]
+    with np.errstate(over="ignore"):
+        deviation = np.sqrt(np.vecdot(runs, runs).sum(axis=1) / values.shape[1])
     # Rounding leaves a flat image a tiny deviation, and squares of extreme values leave float32's range.
-    for row in np.flatnonzero(~(deviation > 1e-3 * np.abs(mean[:, 0]) + 1e-15) | np.isinf(deviation)):
+    for row in ((deviation <= 1e-3 * np.abs(mean) + 1e-15) | np.isinf(deviation)).nonzero()[0]:
         _, span = kernels.value_range(images[row : row + 1])
         values[row] -= values[row].mean(dtype=np.float64)
         deviation[row] = values[row].std(dtype=np.float64) if span[0] else np.inf
-    values /= deviation[:, None]
+    values *= 1 / deviation[:, None]
     return values.reshape(images.shape)
 
 
@@ -43,6 +46,6 @@ def gray(images: Images) -> Images:
 
 
 @step(takes_flat=True)
-def invert(images: Images, levels: Levels) -> Floats:
+def invert(images: Images, levels: Levels) -> Images:
     """Swap black and white."""
     return kernels.inverted(images, levels)

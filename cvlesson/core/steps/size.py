@@ -64,7 +64,15 @@ def pool(images: Images, *, size: Annotated[int, Param("Block side", min=1, max=
     if kernels.is_small(images):
         return kernels.separable(images, _block_means(height, size), _block_means(width, size))
     whole_blocks = images[:, : height - height % size, : width - width % size]
-    return resize(whole_blocks, size=Size(width // size, height // size))
+    target = Size(width // size, height // size)
+    if images.dtype != np.uint8 or size > 16:
+        return resize(whole_blocks, size=target)
+    import cv2
+
+    # Bytes times the block's area fit 16 bits, where the mean is a whole number and OpenCV is quickest.
+    scaled = np.multiply(whole_blocks, size**2, dtype=np.uint16)
+    sums = kernels.each_image(lambda image: cv2.resize(image, target, interpolation=cv2.INTER_AREA), scaled)
+    return floats(sums) / np.float32(size**2)
 
 
 @lru_cache(maxsize=64)

@@ -88,20 +88,24 @@ def cutout(
     images: Images, draws: Draws, *, side: Annotated[float, Param("Share of each side", min=0.01, max=1)] = 0.3333
 ) -> Floats:
     """Cover a random box with the median."""
-    count, height, width, _ = images.shape
+    count, height, width, channels = images.shape
     box = max(1, round(height * side)), max(1, round(width * side))
     covered = images.astype(np.float32, order="C")
-    boxes = sliding_window_view(covered, box, axis=(1, 2), writeable=True)
     tops, lefts = draws.integers(0, height - box[0], 0), draws.integers(0, width - box[1], 1)
-    boxes[np.arange(count), tops, lefts] = kernels.medians(images).transpose(0, 3, 1, 2)
+    boxes = sliding_window_view(covered.reshape(count, height, -1), (box[0], box[1] * channels), (1, 2), writeable=True)
+    boxes[np.arange(count), tops, lefts * channels] = np.tile(kernels.medians(images)[:, 0], box[1])
     return covered
 
 
 def _shifted(images: Images, down: Array, right: Array, reach: int) -> Floats:
     count, height, width, channels = images.shape
-    padded = np.empty((count, height + 2 * reach, (width + 2 * reach) * channels), np.float32)
-    padded[:] = np.tile(kernels.medians(images)[:, 0], width + 2 * reach)
-    line = width * channels
-    padded[:, reach : reach + height, reach * channels : reach * channels + line] = images.reshape(count, height, line)
+    line, side = width * channels, reach * channels
+    fill = np.tile(kernels.medians(images)[:, 0], width + 2 * reach)
+    padded = np.empty((count, height + 2 * reach, line + 2 * side), np.float32)
+    padded[:, :reach] = padded[:, reach + height :] = fill
+    padded[..., :side] = padded[..., side + line :] = fill[..., :side]
+    padded[:, reach : reach + height, side : side + line] = images.reshape(count, height, line)
+    if count == 1:  # a large image comes alone, and needs no second copy
+        return padded[:, reach - down[0] :, side - right[0] * channels :][:, :height, :line].reshape(images.shape)
     windows = sliding_window_view(padded, (height, line), axis=(1, 2))
-    return windows[np.arange(count), reach - down, (reach - right) * channels].reshape(images.shape)
+    return windows[np.arange(count), reach - down, side - right * channels].reshape(images.shape)

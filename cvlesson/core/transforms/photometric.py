@@ -16,7 +16,7 @@ def brightness(
     images: Images, levels: Levels, *, offset: Annotated[float, Param("Levels to add", min=-255, max=255)] = 25.0
 ) -> Floats:
     """Add a fixed offset."""
-    return _clipped(np.add(images, offset * levels.span / 255, dtype=np.float32), levels)
+    return _relit(images, levels, np.ones(len(images)), np.full(len(images), offset * levels.span / 255))
 
 
 @transform()
@@ -28,8 +28,7 @@ def exposure(
     offset: Annotated[float, Param("Most levels", min=0, max=255)] = 40.0,
 ) -> Floats:
     """Add a random offset either way."""
-    offsets = draws.uniform(-offset, offset) * levels.span / 255
-    return _clipped(np.add(images, _per_image(offsets), dtype=np.float32), levels)
+    return _relit(images, levels, np.ones(len(images)), draws.uniform(-offset, offset) * levels.span / 255)
 
 
 @transform()
@@ -42,11 +41,7 @@ def contrast(
 ) -> Floats:
     """Stretch about the image's mean by a random factor within 1 ± amount."""
     factors = draws.uniform(1 - amount, 1 + amount)
-    values = images.astype(np.float32)
-    offsets = flat(values).mean(axis=1) * (1 - factors)
-    values *= _per_image(factors)
-    values += _per_image(offsets)
-    return _clipped(values, levels)
+    return _relit(images, levels, factors, kernels.means(images) * (1 - factors))
 
 
 @transform()
@@ -56,7 +51,8 @@ def noise(
     """Add Gaussian noise to every value."""
     values = draws.normal(images[0].size).reshape(images.shape)
     values *= sigma * levels.span / 255
-    return _clipped(np.add(values, images, out=values, dtype=np.float32), levels)
+    values += floats(images)
+    return values.clip(levels.black, levels.white, out=values)
 
 
 @transform()
@@ -66,14 +62,21 @@ def blur(images: Images, *, size: KernelSize = 5) -> Floats:
 
 
 @transform()
-def invert(images: Images, levels: Levels) -> Floats:
+def invert(images: Images, levels: Levels) -> Images:
     """Swap black and white."""
     return kernels.inverted(images, levels)
 
 
-def _per_image(values: Array) -> Floats:
-    return floats(values)[:, None, None, None]
+def _relit(images: Images, levels: Levels, factors: Array, offsets: Array) -> Floats:
+    """Each image times its factor, plus its offset."""
+    if images.dtype == np.uint8 and not kernels.is_small(images):
+        import cv2
 
-
-def _clipped(values: Floats, levels: Levels) -> Floats:
+        lines = zip(flat(images), factors.tolist(), offsets.tolist(), strict=True)
+        done = [cv2.addWeighted(line, factor, line, 0, offset, dtype=cv2.CV_32F) for line, factor, offset in lines]
+        values = (np.array(done) if done[1:] else done[0]).reshape(images.shape)
+    else:
+        values = images.astype(np.float32)
+        values *= floats(factors)[:, None, None, None]
+        values += floats(offsets)[:, None, None, None]
     return values.clip(levels.black, levels.white, out=values)
