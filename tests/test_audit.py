@@ -97,10 +97,10 @@ def test_a_partial_break_gets_its_share_and_no_remap():
 def test_the_example_is_a_copy_that_shows_the_break():
     rows = TASKS["pits"].rows(32, 0)
     pitted = run(rows, "cutout:0.6", seed=3)[1]
-    source, model = pitted.example
+    source, model, copy = pitted.example
     assert (rows.labels[source], rows.labels[model]) == (1, 0)
     before = rows.images[source].astype(float)
-    after = transformed(pitted.call, rows.images[[source]], BYTE, 3)[0]
+    after = transformed(pitted.call, rows.images[[source]], BYTE, 3, copy)[0]
     assert np.ptp(after.mean(axis=2)) < 0.7 * np.ptp(before.mean(axis=2))
 
 
@@ -132,7 +132,7 @@ def test_a_small_or_empty_class_is_not_judged_but_the_others_are():
         ("cannot-tell", "only 1 image"),
     ]
     assert breaks(findings) == {1: 3, 3: 1}
-    assert kept.labels[list(findings[1].example)].tolist() == [1, 3]
+    assert kept.labels[list(findings[1].example[:2])].tolist() == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -171,4 +171,4 @@ def test_examples_name_the_callers_rows_when_a_large_set_is_sampled():
     labels = np.repeat([1, 0], SAMPLE_ROWS)
     images = noise(len(labels), (4, 4, 1)) // 4 + (labels[:, None, None, None] * 192).astype(np.uint8)
     for finding in run(rows_of(images, labels), "invert"):
-        assert labels[list(finding.example)].tolist() == [finding.label, 1 - finding.label]
+        assert labels[list(finding.example[:2])].tolist() == [finding.label, 1 - finding.label]

@@ -51,6 +51,15 @@ def test_a_recipe_in_a_new_process_reproduces_the_sweep(cli, photos):
     assert row["nearest"] == swept["result"][0]["test"]
 
 
+@pytest.mark.parametrize("text", ["otsu", "equalize", "clahe", "median:7"])
+def test_a_recipe_reads_streamed_bytes_as_the_sweep_did(cli, digits, text):
+    cli("sweep --probe nearest --save recipe.npz --repr", text, "--data", digits)
+    cli("normalize --recipe recipe.npz --out ready.npz --data", digits)
+    cli("normalize --out direct.npz --repr", text, "--data", digits)
+    with np.load("ready.npz") as ready, np.load("direct.npz") as direct:
+        assert np.array_equal(ready["images"], direct["images"])
+
+
 def test_a_recipe_applies_to_unlabelled_images_of_any_size_and_depth(cli):
     cvlesson.search(DATA, "standardize").recipe.save("recipe.npz")
     Path("new").mkdir()

@@ -45,7 +45,7 @@ class Finding(NamedTuple):
     share: float | None = None  # of the class's images
     remappable: bool = False  # practically the whole class turns into `becomes`
     reason: str = ""
-    example: tuple[int, int] | None = None  # a row whose lone copy breaks, and a real row that the copy resembles
+    example: tuple[int, int, int] | None = None  # a row, a real row that its lone copy resembles, and the copy's number
 
 
 def audit(rows: Rows, calls: Sequence[Call], levels: Levels, seed: int) -> list[Finding]:
@@ -266,18 +266,20 @@ class _Copies:
         left = min(1.0, float(-change / gap))
         return left if left >= max(0.75, 0.93 - 1.5 * error / gap) else None
 
-    def _example(self, a: int, b: int) -> tuple[int, int] | None:
+    def _example(self, a: int, b: int) -> tuple[int, int, int] | None:
         """A random transform draws by position in the batch, so each candidate is copied alone, as it is shown."""
         probe = self.probe
         sources, models = (np.flatnonzero((probe.real.labels == label) & (probe.read == label)) for label in (a, b))
         if not len(sources := sources[:_EXAMPLE_ROWS]):
             return None
-        copies = np.concatenate([self._copy(probe.images[[source]]) for source in sources])
+        copies = np.concatenate([self._copy(probe.images[[source]], copy) for copy, source in enumerate(sources)])
         kernel = probe.likeness.between(probe.likeness.views(copies), probe.real.views)
         scores = probe.reader.scores(kernel, probe.real.folds[sources])
         clarity = (scores[:, b] - np.delete(scores, b, axis=1).max(axis=1)).clip(0, 1)[:, None] * kernel[:, models]
         source, model = np.unravel_index(clarity.argmax(), clarity.shape)
-        return (int(probe.rows[sources[source]]), int(probe.rows[models[model]])) if clarity.any() else None
+        return (
+            (int(probe.rows[sources[source]]), int(probe.rows[models[model]]), int(source)) if clarity.any() else None
+        )
 
 
 def _is_main(moves: Array, a: int, b: int) -> bool:

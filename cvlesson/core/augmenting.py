@@ -57,7 +57,7 @@ def copies_of(
 
 
 def count_with_copies(rows: Rows, setup: Setup, copies: int) -> int:
-    counts = rows.class_counts().tolist()
+    counts = rows.class_counts().tolist() if any(move.spare for move in setup.moves) else []
     spared = [sum(counts[label] for label in move.spare) for move in setup.moves]
     return len(rows) + sum(
         (len(rows) - n) * _copies(m, setup, copies) for m, n in zip(setup.moves, spared, strict=True)
@@ -65,4 +65,4 @@ def count_with_copies(rows: Rows, setup: Setup, copies: int) -> int:
 
 
 def _copies(move: Move, setup: Setup, copies: int) -> int:
-    return max(1, copies // len(setup.moves)) if is_random(move.call) else 1
+    return -(-copies // len(setup.moves)) if is_random(move.call) else 1

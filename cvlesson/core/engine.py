@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvlesson.core import splitting
+from cvlesson.core.augmenting import count_with_copies
 from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION, Array, Indices, Rows
 from cvlesson.core.errors import InputError, counted
 from cvlesson.core.fitting import Fitter, Trial
@@ -134,14 +135,10 @@ class Split:
 
     def _has_shortcut(self, trial: Trial) -> bool:
         """Whether one factorization gives every fold. Fitted steps need a fit for each."""
-        pool = sum(map(len, self.choosing[0]))
         fits = trial.pipeline.fitted is None and any("train" in call.operation.needs for call in trial.pipeline.calls)
-        most_rows = pool * (1 + max(trial.copies, len(trial.setup.moves)))
-        return (
-            trial.probe.operation.in_folds is not None
-            and not fits
-            and (most_rows if trial.setup.moves else pool) <= EXACT_ROWS
-        )
+        if fits or not trial.probe.operation.in_folds:
+            return False
+        return count_with_copies(self._bench(_ALL_FOLDS)[1], trial.setup, trial.copies) <= EXACT_ROWS
 
     def _bench(self, fold: int) -> tuple[Fitter, Rows]:
         """What is fitted for a fold, and the rows that it is scored on."""

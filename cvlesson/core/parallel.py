@@ -20,7 +20,7 @@ from cvlesson.core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CHUNK_VALUES = 1 << 17  # half a megabyte of float32, which stays in a core's cache
+CHUNK_VALUES = 1 << 19  # small enough to stay in cache, and large enough that threads seldom wait for the GIL
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 32 << 30
 MAX_BYTES = _MEMORY // 3  # of any one array that is computed, which leaves room for its input and a copy
 _RUNS = 16
@@ -66,13 +66,11 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
     waiting, finished = iter(range(len(items))), itertools.count()
     helpers: list[threading.Thread] = []
 
-    def drain(recruits: bool = False) -> None:
+    def drain(before: Callable[[int], None] = lambda index: None) -> None:
         token = _idle.set(idle)
         while not errors and (index := next(waiting, None)) is not None:
             try:
-                while recruits and len(helpers) < len(items) - 1 - index and _take(idle):
-                    helpers.append(threading.Thread(target=drain, daemon=True))
-                    helpers[-1].start()
+                before(index)
                 results[index] = work(items[index])
             except BaseException as error:
                 errors[index] = error
@@ -80,8 +78,13 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
         if next(finished) < len(helpers):  # the last to finish hands its core to the caller instead
             idle.append(None)
 
+    def recruit(index: int) -> None:
+        while len(helpers) < len(items) - 1 - index and _take(idle):
+            helpers.append(threading.Thread(target=drain, daemon=True))
+            helpers[-1].start()
+
     # The caller works too, and no future is made per item: chunks take only microseconds.
-    drain(recruits=True)
+    drain(recruit)
     for helper in helpers:
         helper.join()
     if errors:

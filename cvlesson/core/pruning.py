@@ -13,11 +13,11 @@ from cvlesson.core.parallel import gather, slices, spread
 
 _WIDTHS = (24, 80, 192)  # principal coordinates in each stage
 _BOX_WIDTH = 8
-_CELL_ROWS = 320  # at most; and at least half of it
+_CELL_ROWS = 640  # at most; and at least half of it
 _PLAIN_CELL_ROWS = 2048  # where nothing can be pruned
 _SAMPLE_ROWS = 3072
 _SLACK = 3e-5  # of the squared lengths: far more than float32 loses in a product
-_AT_ONCE = 768
+_AT_ONCE = 2048
 
 
 class Cells:

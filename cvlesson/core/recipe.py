@@ -37,8 +37,6 @@ class Stage(NamedTuple):
     def __call__(self, images: Images) -> Images:
         if images.ndim == 2 and not self.call.operation.takes_flat:
             raise needs_images(self.call)
-        if self.call.name == "gray" and images.shape[3] == 1:
-            return images  # bytes stay bytes for a later step that counts levels
         work = self.projection or (lambda chunk: self.call.run(images=chunk, levels=self.levels))
         values = PRODUCT_VALUES if self.projection and self.projection.axes is not None else CHUNK_VALUES
         size = rows_per_chunk(images, values)

@@ -29,7 +29,7 @@ def lower_rbf(rows: Floats) -> Floats:
 
 
 def _exponentiate(products: Floats, left_lengths: Floats, right_lengths: Floats) -> Floats:
-    for rows in slices(len(products), rows_per_chunk(products)):
+    for rows in slices(len(products), rows_per_chunk(products, 1 << 18)):
         chunk = products[rows]
         chunk *= 2
         chunk -= left_lengths[rows, None]

@@ -52,7 +52,8 @@ def as_markdown(report: Report) -> str:
     if report.next_commands:
         parts += ["## Next", _fenced("\n".join(map(printable, report.next_commands)))]
     if command := report.run.get("command"):
-        facts = f"Seed {report.run['seed']}, split {report.run['split']}, data {report.run['fingerprint']}."
+        known = [name for name in ("seed", "split", "fingerprint") if report.run[name] is not None]
+        facts = _escaped(", ".join(f"{name} {report.run[name]}" for name in known))
         parts += ["## To reproduce", _fenced(printable(command)), facts]
     return "\n\n".join(part for part in parts if part) + "\n"
 

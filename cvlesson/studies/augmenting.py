@@ -110,6 +110,7 @@ class Augmentation(NamedTuple):
         breaks = [broken[m.call] for s in judged for m in s.moves if m.call in broken and not m.relabel]
         notes += repeats[0].notes + cells.sizing_notes(subject, self.pipelines)
         summary = _advice(choice.setup, classes, confirmed, list(broken.values()), gains.rows)
+        summary += breaking.doubts(self.audited, damage)
         return Findings(
             Section("Augmentation", blocks), summary, notes, tests, None, _policy(subject, choice), sorted(set(breaks))
         )

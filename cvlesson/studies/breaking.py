@@ -86,6 +86,18 @@ def in_words(damage: Damage, classes: Sequence[str]) -> str:
     return "turns " + a_few([f"{classes[f.label]} into {classes[f.becomes or 0]}" for f in turns])
 
 
+def doubts(names: dict[Call, str], damage: dict[Call, Damage]) -> list[str]:
+    """Sentences on the transforms that the audit could not clear, though it found no break."""
+    verdicts = {name: {f.verdict for f in damage[call].findings} for call, name in names.items()}
+    sentences = []
+    if suspect := [name for name, found in verdicts.items() if "suspect" in found and "becomes" not in found]:
+        sentences.append(f"Look before using {', '.join(suspect)}: copies of some classes are often misread.")
+    if unknown := [name for name, found in verdicts.items() if found == {"cannot-tell"}]:
+        which = "these transforms" if len(unknown) == len(names) else ", ".join(unknown)
+        sentences.append(f"The audit cannot tell whether {which} keep the labels.")
+    return sentences
+
+
 def _counted(call: Call, train: Rows, seed: int) -> Damage:
     classes = len(train.classes)
     moved = np.bincount(train.labels * classes + true_labels(call, train, seed), minlength=classes**2)
@@ -119,7 +131,7 @@ def _line(name: str, findings: "Sequence[Finding]", classes: Sequence[str]) -> R
     if found := having("becomes"):
         phrases.append(a_few([f"{classes[f.label]} -> {classes[f.becomes or 0]} ({f.share:.0%})" for f in found], 10))
     if found := having("suspect"):
-        phrases.append("suspect: " + a_few([classes[f.label] for f in found], 6))
+        phrases.append(("suspect: " if phrases else "") + a_few([classes[f.label] for f in found], 6))
     if found := having("cannot-tell"):
         which = "any class" if len(found) == len(findings) else a_few([classes[f.label] for f in found], 4)
         phrases.append(f"cannot tell for {which}" + (f" ({found[0].reason})" if len(found) == len(findings) else ""))
@@ -130,10 +142,10 @@ def _line(name: str, findings: "Sequence[Finding]", classes: Sequence[str]) -> R
 def _audit_examples(
     subject: Subject, pipeline: Pipeline, names: dict[Call, str], damage: dict[Call, Damage]
 ) -> list[Block]:
-    cases = [(f.call, *f.example) for call in names for f in damage[call].findings if f.example]
+    found = [(call, *f.example) for call in names for f in damage[call].findings if f.example][:MOST_EXAMPLES]
     rows, levels = _audited(subject, pipeline), subject.split.fitter.levels
-    copies = [transformed(call, rows.images[[row]], levels, subject.seed)[0] for call, row, _ in cases[:MOST_EXAMPLES]]
-    return _examples(subject, rows, names, cases, copies)
+    copies = [transformed(call, rows.images[[row]], levels, subject.seed, copy)[0] for call, row, _, copy in found]
+    return _examples(subject, rows, names, [case[:3] for case in found], copies)
 
 
 def _exact_examples(subject: Subject, names: dict[Call, str]) -> list[Block]:
@@ -162,6 +174,6 @@ def _examples(
     levels, strips = subject.split.fitter.levels, []
     for (call, row, real), copy in zip(cases, copies, strict=False):
         old, new = (rows.classes[rows.labels[index]] for index in (row, real))
-        shown = ((f"a {old}", rows.images[row]), (f"after {names[call]}", copy), (f"a real {new}", rows.images[real]))
+        shown = ((old, rows.images[row]), (f"after {names[call]}", copy), (f"real {new}", rows.images[real]))
         strips.append((names[call], [picture(label, image, levels) for label, image in shown]))
     return [Gallery("Broken labels", strips)] if strips else []

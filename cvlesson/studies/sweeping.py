@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cvlesson.core import stats
+from cvlesson.core.fitting import Trial
 from cvlesson.core.registry import Call
 from cvlesson.core.results import Block, Chart, Note, Row, Section, Table
 from cvlesson.core.spec import Pipeline
@@ -64,15 +65,35 @@ class Sweep(NamedTuple):
             if gain["verdict"] == "same":
                 summary.append("No preprocessing that was tried did clearly better than the images as they are.")
             else:
-                summary.append(f"There {cells.change_in_words(gain, 'the images as they are')}.")
-        summary.append(f"Any score from {score.low:.3f} to {score.high:.3f} is the same result, within noise.")
+                summary.append(f"On test {cells.change_in_words(gain, 'the images as they are')}.")
+            summary += _for_other_models(list(repeats[0].scored.values()), trial)
+        summary.insert(1, f"Any score from {score.low:.3f} to {score.high:.3f} is the same result, within noise.")
         recipe = replace(subject.split.fitter.recipe(trial.pipeline), probe=str(trial.probe))
         if subject.illustrated:
             from cvlesson.studies import figures
 
-            blocks += [*figures.pipeline_steps(subject, trial.pipeline), *figures.confusions(subject, tests)]
+            with_steps = [each for each in repeats[0].scored.values() if _has_steps(each.trial)]
+            # A winner with no step of its own has nothing to show, so the best that has one stands in.
+            drawn = first_best(with_steps).trial if not _has_steps(trial) and with_steps else trial
+            blocks += [*figures.pipeline_steps(subject, drawn.pipeline), *figures.confusions(subject, tests)]
         notes = [*repeats[0].notes, *cells.sizing_notes(subject, self.pipelines)]
         return Findings(Section("Preprocessing", blocks), summary, notes, tests, recipe)
+
+
+def _has_steps(trial: Trial) -> bool:
+    return len(trial.pipeline.calls) > (trial.pipeline.sizing is not None)
+
+
+def _for_other_models(scored: Sequence[Scored], winner: Trial) -> list[str]:
+    """`conv` learns its own features, so its choice says little to someone whose model does not."""
+    plain = [each for each in scored if each.trial.probe.name == "kernel"]
+    bare = [each.outcome.score for each in plain if not _has_steps(each.trial)]
+    if winner.probe.name != "conv" or not bare or (best := first_best(plain)).outcome.score < bare[0] + 0.02:
+        return []
+    return [
+        f"For a model without convolutions, {best.trial.pipeline.text} did best on validation: "
+        f"{best.outcome.score:.3f} with the kernel probe, against {bare[0]:.3f} without those steps."
+    ]
 
 
 def _places(scored: Sequence[Scored]) -> dict[Place, Scored]:

@@ -21,7 +21,7 @@ _GRID, _SOFTNESS = 4, 0.4  # pooling cells a side, and their Gaussian width in c
 _VARIANCE_FLOOR = 0.01  # of a patch, as a share of the training pixels' variance
 _RIDGE = 0.015
 _SAMPLE_IMAGES, _SAMPLE_PATCHES, _ROUNDS = 500, 10_000, 5
-_PIXELS_AT_ONCE = 4096  # so that their patches stay in cache
+_PIXELS_AT_ONCE = 16384  # so that their patches stay in cache
 
 
 def _prepare(train: Images, seed: int, *, filters: int, patch: int, pixels: float) -> Callable[[Images], Floats]:

@@ -6,13 +6,17 @@ from typing import Annotated
 import numpy as np
 
 from cvlesson.core import kernels
-from cvlesson.core.data import BYTE, UNIT, Array, Floats, Images, Levels, floats
+from cvlesson.core.data import BYTE, UNIT, Array, Floats, Images, Levels, flat, floats
 from cvlesson.core.registry import Param, step
 
 
 @step(levels=UNIT)
 def otsu(images: Images) -> Images:
     """Binarize at each image's Otsu threshold: 1 above it, else 0. Colour turns grey first."""
+    return _by_depth(_otsu, images)
+
+
+def _otsu(images: Images) -> Images:
     import cv2
 
     is_bytes = images.dtype == np.uint8
@@ -32,6 +36,10 @@ def otsu(images: Images) -> Images:
 @step(levels=BYTE)
 def equalize(images: Images) -> Images:
     """Flatten each channel's histogram over 0..255."""
+    return _by_depth(_equalize, images)
+
+
+def _equalize(images: Images) -> Images:
     import cv2
 
     stack = kernels.planes(images)[..., None]
@@ -53,6 +61,18 @@ def clahe(
     stack = kernels.planes(images)[..., None]
     bins = _binned(stack, floats(np.array([levels.black])), floats(np.array([levels.span])))
     return _remapped(cv2.createCLAHE(limit, (tiles, tiles)).apply, bins, images.shape[3])
+
+
+def _by_depth(work: Callable[[Images], Images], images: Images) -> Images:
+    """An image of whole levels from 0 to 255 is 8-bit data, whatever type holds it."""
+    if images.dtype == np.uint8:
+        return work(images)
+    levels = np.rint(floats(images).clip(0, 255))
+    whole = np.abs(flat(levels - images)).max(axis=1) <= 1e-4 * flat(levels).max(axis=1).clip(0, 1)
+    if not whole.any():
+        return work(images)
+    exact = work(levels.astype(np.uint8))
+    return exact if whole.all() else np.where(whole[:, None, None, None], exact, work(images))
 
 
 def _binned(images: Images, low: Floats, span: Floats) -> Array:
