@@ -79,7 +79,7 @@ class _Bar:
         self._closed = threading.Event()
         self._drawing = threading.Lock()
         self._shown = False
-        threading.Thread(target=self._draw_until_closed, daemon=True).start()
+        threading.Thread(target=self._draw_until_closed, name=progress.THREAD_NAME, daemon=True).start()
 
     @contextmanager
     def task(self, title: str, total: int) -> Iterator[progress.Advance]:

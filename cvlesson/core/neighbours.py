@@ -31,13 +31,16 @@ def _closest(rows: Array, queries: Array, count: int) -> tuple[Indices, Array]:
     """The nearest of these rows, and their squared distances less the query's own squared length."""
     rows = rows.astype(np.float64, copy=False)
     gaps = np.multiply(queries, -2, dtype=np.float64) @ rows.T
-    gaps += np.vecdot(rows, rows)
+    lengths = np.vecdot(rows, rows)
+    gaps += lengths
+    rounding = 1e-14 * lengths.max()  # BLAS may round equal rows differently
     each = np.arange(len(gaps))
     found = np.empty((len(gaps), min(count, len(rows))), np.intp)
     least = np.empty(found.shape)
     for rank in range(found.shape[1]):
-        found[:, rank] = best = gaps.argmin(axis=1)
-        least[:, rank], gaps[each, best] = gaps[each, best], np.inf
+        least[:, rank] = gaps[each, gaps.argmin(axis=1)]
+        found[:, rank] = best = (gaps <= least[:, rank, None] + rounding).argmax(axis=1)
+        gaps[each, best] = np.inf
     return found, least
 
 

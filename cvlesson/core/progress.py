@@ -7,6 +7,8 @@ from contextvars import ContextVar
 Advance = Callable[[int], None]
 Listener = Callable[[str, int], AbstractContextManager[Advance]]
 
+THREAD_NAME = "cvlesson-progress"  # of a listener's thread, which forked workers never call on
+
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 

@@ -43,7 +43,9 @@ def unit_spread(train: Array, distance: float = 1.0) -> Callable[[Array], Floats
     """A map that centres features and makes the mean squared distance between training rows `distance`."""
     sample = train[:: len(train) // 2048 + 1]
     mean = floats(sample.mean(axis=0, dtype=np.float64))
-    factor = np.float32((distance / (2 * sample.var(axis=0, dtype=np.float64).sum() or 1.0)) ** 0.5)
+    variance = sample.var(axis=0, dtype=np.float64).sum()
+    varies = variance > 1e-12 * np.square(mean, dtype=np.float64).sum()  # by more than rounding
+    factor = np.float32((distance / (2 * variance)) ** 0.5 if varies else 0)
 
     def apply(values: Array) -> Floats:
         centred = np.subtract(values, mean, dtype=np.float32)

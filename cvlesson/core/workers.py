@@ -1,6 +1,7 @@
 """Runs candidates, transforms and repeats: here, or on a Dask cluster, through the same function."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -51,10 +52,15 @@ def distribute(
             advance(1)
             return result
 
-        # Forking is safe only on Linux, and any other start costs more than it saves.
-        if local == "processes" and sys.platform == "linux" and parallel.jobs() > 1:
+        if local == "processes" and parallel.jobs() > 1 and _may_fork():
             return _in_processes(work, shared, items, advance)
         return parallel.spread(counted, items) if local == "threads" else [counted(item) for item in items]
+
+
+def _may_fork() -> bool:
+    """Only on Linux, and beside no thread that may hold a lock. Any other start costs more than it saves."""
+    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
+    return sys.platform == "linux" and all(thread.name == progress.THREAD_NAME for thread in others)
 
 
 def _in_processes(

@@ -5,7 +5,8 @@ from itertools import zip_longest
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
+from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -65,21 +66,30 @@ def _table(console: Console, table: Table) -> None:
         return
     _line(console, table.title, "bold")
     for panel in _panels(shown, console.width):
-        least = _panel_width(panel)
-        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         # Only prose wraps. Whatever else is too wide for the terminal runs past its edge, whole.
-        spare = max(0, console.width - least) // max(1, sum(map(_is_prose, panel)))
-        widths = [min(_width(c) + spare * _is_prose(c), _full_width(c)) for c in panel]
-        for column, width in zip(panel, widths, strict=True):
-            grid.add_column(
-                Text(column.name), justify="right" if column.numeric else "left", width=width, overflow="fold"
-            )
-        for texts in zip(*(column.texts for column in panel), strict=True):
-            grid.add_row(*(Text(text, _STYLES.get(text, "")) for text in texts))
-        grid.width = sum(widths) + 2 * (len(panel) - 1)
-        console.print(grid, crop=False)
+        spare = max(0, console.width - _panel_width(panel)) // max(1, sum(map(_is_prose, panel)))
+        widths = [min(_width(column) + spare * _is_prose(column), _full_width(column)) for column in panel]
+        console.print(_grid(panel, widths), crop=False)
     _line(console, table.caption, "dim")
     console.print()
+
+
+def _grid(panel: Sequence[Column], widths: Sequence[int]) -> RichTable:
+    """Cells bring their own indent: Rich's padding is slow, and some releases count it into a column's width."""
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=0, width=sum(widths) + 2 * (len(panel) - 1))
+
+    def cell(place: int, text: str) -> Text | Padding:
+        shown = Text(text, _STYLES.get(text, ""))
+        if not place or panel[place].numeric:
+            return shown
+        return Padding(shown, (0, 0, 0, 1)) if _is_prose(panel[place]) else Text.assemble(" ", shown)
+
+    for place, (column, width) in enumerate(zip(panel, widths, strict=True)):
+        justify: JustifyMethod = "right" if column.numeric else "left"
+        grid.add_column(cell(place, column.name), justify=justify, width=width + bool(place), overflow="fold")
+    for texts in zip(*(column.texts for column in panel), strict=True):
+        grid.add_row(*map(cell, range(len(panel)), texts))
+    return grid
 
 
 def _panels(shown: Sequence[Column], width: int) -> list[list[Column]]:
