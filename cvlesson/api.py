@@ -99,7 +99,7 @@ def load(
     *,
     groups: ArrayLike | None = None,
     seed: int = DEFAULT_SEED,
-    split: str | None = None,
+    split: str | Sequence[float] | None = None,
     metric: Metric | None = None,
     repeats: int = 1,
     group_by: str = "auto",
@@ -127,6 +127,8 @@ def load(
         raise InputError(
             "labels and groups go with arrays, and only with arrays", "call load(path) or load(images, labels)"
         )
+    if not is_path and (group_by not in ("auto", "none") or group_regex):
+        raise InputError("arrays have no columns or paths to group by", "pass groups=, with one value an image")
     reading = sources.Reading(
         include=_listed(include),
         exclude=_listed(exclude),
@@ -149,8 +151,8 @@ def load(
         rows, notes = loaded.rows, list[Note]()
         if group_by == "none":
             rows = replace(rows, groups=None)
-        elif group_by == "auto" and group_regex is None and groups is None:
-            rows, notes = with_groups(rows)
+        else:
+            rows, notes = with_groups(rows, search=group_by == "auto" and group_regex is None and groups is None)
     return Data(prepare(rows, loaded.notes + notes, seed, sizes, metric, repeats), loaded, read)
 
 
@@ -158,7 +160,7 @@ def load_lesson(
     *,
     seed: int = DEFAULT_SEED,
     count: int | None = None,
-    split: str | None = None,
+    split: str | Sequence[float] | None = None,
     metric: Metric | None = None,
     repeats: int = 1,
 ) -> Data:
@@ -222,8 +224,8 @@ def read_images(paths: Sequence[str | PathLike[str]], recipe: Recipe) -> Images:
     """Decode image files as the recipe's own were decoded, and apply it."""
     from cvlesson.sources import decode_images
 
-    images, levels = decode_images([Path(path) for path in paths], recipe.sizing)
-    return recipe.transform(images, levels)
+    listed = [paths] if isinstance(paths, str | PathLike) else paths
+    return recipe.transform(*decode_images([Path(path) for path in listed], recipe.sizing, recipe.eight_bit))
 
 
 @contextmanager
@@ -246,10 +248,10 @@ def _answer(subject: Subject, study: Study, jobs: int | None, cluster: str | Non
     return Answer(tables, list(found.summary), [*described.notes, *found.notes], found.recipe, found.policy)
 
 
-def _checked(split: str | None, metric: str | None) -> Sizes | None:
+def _checked(split: str | Sequence[float] | None, metric: str | None) -> Sizes | None:
     if metric not in (None, "accuracy", "balanced"):
         raise unknown("metric", str(metric), ("accuracy", "balanced"))
-    return None if split is None else Sizes.parse(split)
+    return None if split is None else Sizes.parse(split if isinstance(split, str) else "/".join(map(str, split)))
 
 
 def _listed(given: Any) -> tuple[Any, ...]:

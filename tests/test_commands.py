@@ -59,6 +59,7 @@ def test_every_command_speaks_every_format(cli, command):
         ("sweep --fail-on leak --group-by none", "cannot fail"),
         ("sweep --against nothing.json", "nothing.json"),
         ("sweep --recipe nothing.npz", "nothing.npz"),
+        ("report --out " + "x" * 300 + ".md", "cannot write"),
         ("report --out report.pdf", ".html"),
         ("report --out no/where.html", "does not exist"),
     ],
@@ -156,6 +157,11 @@ def test_against_fails_on_a_fall_beyond_noise_only(cli, command):
     for seed in ("", "--seed 7"):
         assert "fell by" in cli(command, "--repr raw --against old.json", seed, status=1).stderr
     assert "--metric accuracy" in cli.refusal(command, "--against old.json --metric balanced")
+
+
+def test_against_can_fail_with_two_repeats(cli, digits):
+    Path("old.json").write_text(cli("sweep --repr raw --repeats 2 --format json --data", digits).stdout)
+    cli("sweep --repr pool:8 --repeats 2 --against old.json --data", digits, status=1)
 
 
 NAMES = ["<b>", "[red]", "a|b", "=1+1", "$x_$", "a:dog:b", "\x1b[2J"]

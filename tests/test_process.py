@@ -113,6 +113,9 @@ def test_force_spares_folders_and_images_that_are_not_cvlessons_to_replace(cli):
     assert "inside the data" in cli.refusal("normalize --data blocks --repr raw --out blocks/more")
     Path("blocks/notes.txt").write_text("mine")
     assert "notes.txt" in cli.refusal("generate --out blocks --force")
+    for name in ("notes.txt", ".cvlesson"):
+        Path("blocks", name).unlink()
+    assert "did not write" in cli.refusal("generate --out blocks --force")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -73,6 +73,17 @@ def test_a_recipe_applies_to_unlabelled_images_of_any_size_and_depth(cli):
         np.testing.assert_allclose(ready["images"], wanted.repeat(2, axis=0), atol=1e-3)
 
 
+def test_a_dark_16_bit_image_is_dark_whatever_its_companions(cli):
+    recipe = cvlesson.search(DATA, "scale").recipe
+    recipe.save("recipe.npz")
+    Path("new").mkdir()
+    Image.fromarray(dark := np.full((12, 14), 2570, np.uint16)).save("new/dark.png")
+    cli("normalize --data new --recipe recipe.npz --out ready.npz")
+    with np.load("ready.npz") as ready:
+        for values in (ready["images"], cvlesson.read_images("new/dark.png", recipe), recipe.transform(dark[None])):
+            assert values == pytest.approx(10 / 255)
+
+
 def test_layouts_and_scales_that_programs_pass_give_one_result():
     recipe = cvlesson.search(DATA, "center").recipe
     wanted = recipe.transform(IMAGES)

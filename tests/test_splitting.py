@@ -93,6 +93,44 @@ def test_reshots_cannot_leak_by_default(cli):
     assert cli.tables(command, "--group-by none")["accuracy"][0]["nearest"] > 0.95
 
 
+def test_classes_of_one_source_do_not_turn_grouping_off_for_the_rest():
+    images, labels = reshot(62, 4)
+    labels[-8:] = np.repeat([2, 3], 4)
+    groups = cvlesson.load(images, labels).subject.rows.groups
+    assert len(set(groups)) == 62
+
+
+def test_where_likeness_is_the_label_the_split_is_made_and_the_leak_gate_fails(cli):
+    np.savez("objects.npz", images=reshot(30, 5)[0], labels=np.arange(150) // 5)
+    found = cli.json("normalize --data objects.npz --repr norm --fail-on leak", status=1)
+    assert found["tables"]["accuracy"][0]["nearest"] == 1
+    assert "one-source" in [note["code"] for note in found["notes"]]
+
+
+def test_exact_copies_leak_across_named_groups_too_but_blank_frames_do_not(cli):
+    images, labels = arrows(10)
+    images[[0, 4]] = 0
+    known = {"labels": labels, "patient": np.arange(30), "parts": np.resize(["train"] * 4 + ["test"], 30)}
+    np.savez("blank.npz", images=images, **known)
+    cli("show --group-by patient --fail-on leak --data blank.npz")
+    images[9] = images[8]
+    np.savez("copied.npz", images=images, **known)
+    cli("show --group-by patient --fail-on leak --data copied.npz", status=1)
+
+
+def test_every_class_with_enough_groups_trains_and_is_tested():
+    for seed in range(20):
+        groups = np.repeat(np.arange(50), np.random.default_rng(seed).integers(3, 20, 50))
+        parts = deal(rows_of(groups // 5, groups), Sizes.parse("60/20/20").counts(len(groups)), seed)
+        assert set(groups[parts == 0] // 5) == set(groups[parts == TEST] // 5) == set(range(10))
+
+
+def test_unused_rows_stay_out_of_repeats(cli):
+    cli("generate --count 300 --split 150/50/50 --out own.npz")
+    subject = cvlesson.load("own.npz", repeats=2).subject
+    assert all((subject.repeat(number).parts == 3).tolist() == [False] * 250 + [True] * 50 for number in (0, 1))
+
+
 def test_a_sources_own_split_is_kept_and_its_leak_is_shown(cli):
     result = cli.json("normalize --repr norm --probe nearest --data", write_leaky("leaky.npz"))
     (row,), (data,) = result["tables"]["accuracy"], result["tables"]["data"]

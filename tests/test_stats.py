@@ -38,6 +38,11 @@ def test_a_score_has_wilsons_interval(right):
     assert found == pytest.approx((right / 160, *proportion_confint(right, 160, method="wilson")), abs=1e-12)
 
 
+def test_repeats_that_agree_do_not_claim_certainty():
+    perfect = outcome(np.ones(50, bool), Key(np.zeros(50, int)))
+    assert stats.estimate([perfect, perfect]).low < 0.95
+
+
 def test_the_balanced_score_is_scikit_learns():
     truth, predicted = np.random.default_rng(0).choice(4, (2, 300), p=[0.7, 0.2, 0.07, 0.03])
     assert Outcome(Key(truth, balanced=True), predicted).score == pytest.approx(

@@ -22,7 +22,7 @@ RowsOut = Annotated[Path | None, option("--out", "PATH", "Write the images: .npz
 
 
 def generate(session: Session, out: RowsOut = None) -> None:
-    """Make the lesson's images, or copy your own with their split.
+    """Make the lesson's images. With --data, write yours as they are sized and split.
 
     cvlesson generate --count 1000 --out blocks.npz
     """

@@ -48,13 +48,15 @@ def write(
 
 
 def write_representation(session: Session, output: "Output", question: Question) -> None:
-    session.scores_nothing("--out")
+    session.refuse("--out, which scores nothing", "min_score", "against", "repeats", "fail_on")
     if len(question.pipelines) != 1:
         raise InputError(
             f"--out writes one representation, not {len(question.pipelines)}", "give one --repr or --recipe"
         )
     pipeline, notes = question.pipelines[0], list[Note]()
     if recipe := pipeline.fitted:
+        if session.options.data:
+            session.refuse("applying a recipe, which makes no split", "split")
         write(session, output, session.stream(recipe, notes), notes, recipe)
         return
     subject = session.open(question.sizings).subject

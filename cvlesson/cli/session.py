@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,8 +58,11 @@ class Session:
         from cvlesson.sources.atomic import Output
 
         inputs = [given for given in (self.options.data, self.options.recipe, self.options.against) if given]
+        output = Output(path, self.options.force).check(option, suffixes, inputs)
+        if any(other.is_relative_to(path.resolve()) for other in self._outputs):
+            raise InputError(f"{path} is replaced whole, so it cannot hold another output", "name separate places")
         self._outputs.append(path.resolve())
-        return Output(path, self.options.force).check(option, suffixes, inputs)
+        return output
 
     def open(self, sizings: api.Sizings = lambda default: (), *, moments: bool = False) -> api.Data:
         options = self.options
@@ -93,13 +97,13 @@ class Session:
         for loaded in sources.stream(options.data, sources.Reading(**given, need_labels=False), recipe.sizing):
             self._guard(loaded.rows)
             notes += loaded.notes
-            yield loaded.rows
+            by_type = sources.levels_by_type(loaded.rows.levels, loaded.depth)
+            yield replace(loaded.rows, levels=by_type) if recipe.eight_bit else loaded.rows
 
-    def scores_nothing(self, why: str) -> None:
-        if stray := self.options.given(("min_score", "against", "repeats", "fail_on")):
-            raise InputError(
-                f"{flag(next(iter(stray)))} does not go with {why}, which scores nothing", "drop one of them"
-            )
+    def refuse(self, why: str, *names: str) -> None:
+        """Options that would have no effect."""
+        if stray := list(self.options.given(names)):
+            raise InputError(f"{flag(stray[0])} does not go with {why}", "drop one of them")
 
     def rerun(self, command: str, **own: Any) -> str:
         """Another command on the same data and split."""
@@ -200,7 +204,7 @@ class Session:
         if self._earlier:
             yield gates.fell(rows, _headline(findings), self._earlier)
         if "leak" in self._fail_on:
-            yield gates.leaks(with_groups(rows)[0] if rows.groups is None else rows)
+            yield gates.leaks(with_groups(rows)[0] if rows.groups is None else rows, self.subject.notes)
         if "break" in self._fail_on and (breaks := [text for found in findings for text in found.breaks]):
             yield f"--fail-on break: {'; '.join(breaks)}"
 

@@ -49,6 +49,7 @@ class Levels(NamedTuple):
 
 
 BYTE = Levels(0.0, 255.0)
+WORD = Levels(0.0, 65535.0)
 UNIT = Levels(0.0, 1.0)
 STANDARD = Levels(-3.0, 3.0)
 _LARGEST = 1e33  # sums of pixels must stay within float32
@@ -81,6 +82,10 @@ class Rows:
         columns = {name: getattr(self, name) for name in ("images", "labels", "ids", "parts", "groups", "masks")}
         taken: dict[str, Any] = {name: column[where] for name, column in columns.items() if column is not None}
         return replace(self, sized={call: images[where] for call, images in self.sized.items()}, **taken)
+
+    def without_pixels(self) -> "Rows":
+        """For dealing, which takes rows without needing to copy their images."""
+        return replace(self, images=self.labels, sized={}, masks=None)
 
     def class_counts(self) -> Indices:
         return np.bincount(self.labels, minlength=len(self.classes))

@@ -114,15 +114,11 @@ class Split:
             found.append(replace(self, parts=parts, folds=()))
         return found
 
-    def _labelled(self, chosen: Indices) -> Rows:
-        """These rows without their pixels, which dealing does not need."""
-        return replace(self._rows, images=self._rows.labels, sized={}, masks=None).take(chosen)
-
     def _sample(self, chosen: Indices, most: int) -> Indices:
-        return chosen[splitting.sample(self._labelled(chosen), most, self.seed)]
+        return chosen[splitting.sample(self._rows.without_pixels().take(chosen), most, self.seed)]
 
     def _cross(self, pool: Indices) -> tuple[Fold, ...]:
-        rows = self._labelled(pool)
+        rows = self._rows.without_pixels().take(pool)
         count = min(FOLDS, len(pool) if rows.groups is None else len(np.unique(rows.groups)))
         if count < 2:
             raise InputError(

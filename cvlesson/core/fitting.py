@@ -162,7 +162,7 @@ class Fitter:
         def fit() -> Stage | Callable[[Images], Images]:
             before, link = chain[:-1], chain[-1]
             if isinstance(link, Recipe):
-                return lambda images: link.transform(images, self.train.levels)
+                return lambda images: link.transform(images, self.levels if link.eight_bit else self.train.levels)
             if isinstance(link, Call):
                 levels = self._stage(before).levels_after if before else self.levels
                 return Stage.fit(link, levels, lambda: self._sample(before, self.train))

@@ -40,6 +40,8 @@ class Policy(NamedTuple):
         Labels are class names, or indices into `classes`, which default to the policy's own.
         Without a seed, every call differs.
         """
+        if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
+            raise InputError("a batch needs images of one size", "resize them first, or apply the policy to each alone")
         given, named = np.asarray(images), np.asarray(labels)
         done = given.copy()
         batch = as_batch(done)  # a view, so that writing to it fills `done`

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvlesson.core import kernels
-from cvlesson.core.data import BYTE, UNIT, Images, Levels, as_batch, flat, floats
+from cvlesson.core.data import BYTE, UNIT, WORD, Images, Levels, as_batch, flat, floats
 from cvlesson.core.eigen import PRODUCT_VALUES, Projection, Sample
 from cvlesson.core.errors import InputError
 from cvlesson.core.parallel import CHUNK_VALUES, gather, rows_per_chunk
@@ -138,5 +138,6 @@ class Recipe:
             return BYTE
         if not self.eight_bit:
             return self.levels
-        measured = Levels.of(images)
-        return measured if measured == UNIT or measured.white >= 4095 else self.levels
+        if images.dtype == np.uint16:
+            return WORD
+        return UNIT if images.dtype.kind in "bf" and images.min() >= 0 and images.max() <= 1 else self.levels

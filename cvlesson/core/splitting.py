@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import PART_NAMES, Array, Indices, Rows
+from cvlesson.core.data import PART_NAMES, TEST, TRAIN, UNUSED, Array, Indices, Rows
 from cvlesson.core.draws import generator
 from cvlesson.core.errors import InputError, counted
 
@@ -63,6 +63,14 @@ def in_order(counts: Sequence[int]) -> Array:
     return np.repeat(np.arange(len(counts), dtype=np.int8), counts)
 
 
+def dealt(rows: Rows, sizes: Sizes, seed: int) -> Array:
+    """Fresh parts. Shares divide the rows that are in use; counts draw on them all."""
+    in_use = np.ones(len(rows), bool) if rows.parts is None or sizes.are_counts else rows.parts != UNUSED
+    parts = np.full(len(rows), UNUSED, np.int8)
+    parts[in_use] = deal(rows.without_pixels().take(np.flatnonzero(in_use)), sizes.counts(int(in_use.sum())), seed)
+    return parts
+
+
 def deal(rows: Rows, counts: Sequence[int], seed: int) -> Array:
     """A part number for each row. Parts get `counts` rows exactly, or as nearly as whole groups allow."""
     groups = np.arange(len(rows)) if rows.groups is None else np.unique(rows.groups, return_inverse=True)[1]
@@ -76,7 +84,8 @@ def deal(rows: Rows, counts: Sequence[int], seed: int) -> Array:
         )
     # A group too large for the smaller parts leads its class, and so trains.
     bulky = sizes > max(1, min(counts[part] for part in wanted[1:] or wanted))
-    order = interleaved(_main_labels(rows.labels, groups), sizes, seed, bulky)
+    labels = _main_labels(rows.labels, groups)
+    order = interleaved(labels, sizes, seed, bulky)
     middles = np.cumsum(sizes[order]) - sizes[order] / 2
     parts, start, used = np.empty(len(sizes), np.int8), 0, 0
     for place, part in enumerate(wanted):
@@ -85,7 +94,23 @@ def deal(rows: Rows, counts: Sequence[int], seed: int) -> Array:
         stop = min(max(stop, start + 1), len(sizes) - (len(wanted) - 1 - place))
         parts[order[start:stop]] = part
         start, used = stop, used + int(sizes[order[start:stop]].sum())
+    if sizes.max() > 1:
+        for part in (TRAIN, TEST):
+            if part in wanted and counts[part] >= len(rows.classes):
+                _supply_missing_classes(parts, part, labels, sizes)
     return parts[groups]
+
+
+def _supply_missing_classes(parts: Array, part: int, labels: Indices, sizes: Indices) -> None:
+    """Gives the part a group of each class that it lacks, from the part that has most of them."""
+    for label in np.setdiff1d(labels, labels[parts == part]):
+        own = np.flatnonzero(labels == label)
+        held = np.bincount(parts[own])
+        held[TRAIN] -= 1  # which keeps one
+        if held.max() > 0:
+            spare = own[parts[own] == held.argmax()]
+            if (parts == held.argmax()).sum() > 1:
+                parts[spare[sizes[spare].argmin()]] = part
 
 
 def interleaved(labels: Indices, sizes: Indices, seed: int, lead: Array | None = None) -> Indices:

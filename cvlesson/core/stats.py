@@ -103,7 +103,7 @@ class Difference(NamedTuple):
 
 def estimate(repeats: Sequence[Outcome]) -> Estimate:
     """The score: with Wilson's interval for one outcome, at the effective count of rows; else over the repeats."""
-    if len(repeats) > 1:
+    if len({outcome.score for outcome in repeats}) > 1:  # repeats that all agree say no more than one
         mean, margin, _ = _over_repeats([outcome.score for outcome in repeats], repeats[0].key.overlap)
         return Estimate(mean, max(0.0, mean - margin), min(1.0, mean + margin))
     key, score = repeats[0].key, repeats[0].score

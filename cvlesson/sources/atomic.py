@@ -10,6 +10,7 @@ from cvlesson.core.errors import InputError
 
 FOLDER = ""  # among an output's allowed suffixes
 MANIFEST = "manifest.csv"
+MARKER = ".cvlesson"  # tells a folder that cvlesson wrote from a data set that looks like one
 _NEVER_DATA = (".html", ".md", ".json")
 
 
@@ -22,6 +23,12 @@ class Output(NamedTuple):
         return FOLDER if self.path.is_dir() else self.path.suffix.lower()
 
     def check(self, option: str, suffixes: Sequence[str], inputs: Sequence[Path]) -> "Output":
+        try:
+            return self._checked(option, suffixes, inputs)
+        except (OSError, RuntimeError) as error:  # the second is how older Pythons report a loop of links
+            raise InputError(f"cannot write {self.path}: {error}", "name another place") from None
+
+    def _checked(self, option: str, suffixes: Sequence[str], inputs: Sequence[Path]) -> "Output":
         path, target = self.path, self.path.resolve()
         if self.suffix not in suffixes:
             forms = " or ".join(f"a {suffix} file" if suffix else "a folder" for suffix in suffixes)
@@ -85,13 +92,13 @@ class Output(NamedTuple):
             )
 
     def _stranger(self) -> str | None:
-        """A file in the folder that its manifest does not list."""
+        """A file in the folder that cvlesson did not put there."""
         import csv
 
-        listed = {MANIFEST}
-        if (manifest := self.path / MANIFEST).is_file():
+        listed = {MARKER}
+        if (self.path / MARKER).is_file() and (manifest := self.path / MANIFEST).is_file():
             with manifest.open(encoding="utf-8", errors="replace", newline="") as file:
-                listed |= {row[0] for row in csv.reader(file) if row}
+                listed |= {MANIFEST, *(row[0] for row in csv.reader(file) if row)}
         names = (path.relative_to(self.path).as_posix() for path in self.path.rglob("*") if not path.is_dir())
         return next((name for name in names if name not in listed), None)
 

@@ -62,15 +62,20 @@ def from_arrays(
         return _loaded("the data", listing, Reading(need_labels=labels is not None), sizings, moments)
 
 
-def decode_images(paths: Sequence[Path], sizing: Call | None) -> tuple[Images, Levels | None]:
-    """Image files at one sizing, or at their own size where that is None; and the levels that their type fixes."""
+def levels_by_type(levels: Levels | None, depth: str) -> Levels | None:
+    """For a recipe of bytes, which has no training rows of this depth to say which value is white."""
+    return levels or (WORD if depth == "16-bit" else None)
+
+
+def decode_images(paths: Sequence[Path], sizing: Call | None, by_type: bool = False) -> tuple[Images, Levels | None]:
+    """Image files at one sizing, or at their own size where that is None; and their levels, where known."""
     names = [str(path) for path in paths]
     listing = labelling.settled("the list of files", Listing(np.array(names), item_pixels(names)), _ANY_IMAGES)
     with _within_memory():
         views = _filled(listing, _fixed_plan(listing, sizing))
         refuse(add_faults(views, listing.ids, {}), "leave them out")
         gathered = views.gathered()
-        return gathered.images, gathered.levels
+        return gathered.images, levels_by_type(gathered.levels, gathered.depth) if by_type else gathered.levels
 
 
 def stream(path: Path, reading: Reading, sizing: Call | None) -> Iterator[Loaded]:

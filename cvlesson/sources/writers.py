@@ -13,7 +13,7 @@ from cvlesson.core.data import PART_NAMES, UNIT, Array, Images, Rows, flat
 from cvlesson.core.errors import InputError
 from cvlesson.core.parallel import slices, spread
 from cvlesson.core.spreadsheet import inert
-from cvlesson.sources.atomic import FOLDER, MANIFEST, Output
+from cvlesson.sources.atomic import FOLDER, MANIFEST, MARKER, Output
 
 
 def write_rows(output: Output, chunks: Iterable[Rows]) -> None:
@@ -97,6 +97,7 @@ def _write_csv(path: Path, chunks: Iterator[Rows]) -> None:
 
 def _write_folder(folder: Path, chunks: Iterator[Rows]) -> None:
     folder.mkdir()
+    (folder / MARKER).touch()
     taken: set[str] = set()
     with _opened(folder / MANIFEST) as file:
         writer = csv.writer(file, lineterminator="\n")

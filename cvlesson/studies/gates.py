@@ -12,9 +12,9 @@ import numpy as np
 from cvlesson.core import stats
 from cvlesson.core.data import PART_NAMES, TEST, Array, Rows
 from cvlesson.core.errors import InputError, counted
-from cvlesson.core.results import SCHEMA
+from cvlesson.core.results import SCHEMA, Note
 from cvlesson.core.stats import Outcome
-from cvlesson.studies.preparing import crossings
+from cvlesson.studies.preparing import ONE_SOURCE, crossings
 
 
 class Earlier(NamedTuple):
@@ -30,7 +30,7 @@ class Earlier(NamedTuple):
 
 def score_record(rows: Rows, headline: Sequence[Outcome]) -> dict[str, Any]:
     """What `--against` needs of this run later, to pair it with another row by row."""
-    record: dict[str, Any] = stats.estimate(headline)._asdict()
+    record: dict[str, Any] = stats.estimate(headline)._asdict() | {"noise": _noise(headline)}
     if len(headline) == 1:
         hits = base64.b64encode(np.packbits(headline[0].hits).tobytes()).decode()
         record |= {"test_rows": _test_fingerprint(rows), "hits": hits}
@@ -45,15 +45,13 @@ def read_earlier(path: Path) -> Earlier:
             raise InputError(f"{path} has schema {stored['schema']}, and this cvlesson reads {SCHEMA}", "upgrade")
         tables, record = stored["tables"], stored["run"].get("score", {})
         if "result" in tables:
-            interval = tables["result"][0]
-            score = interval["test"]
+            score = tables["result"][0]["test"]
         else:
             columns = [(name, cell) for row in tables["accuracy"] for name, cell in row.items()]
             score = max(
                 c for n, c in columns if isinstance(c, float) and n != "chosen_threshold" and not n.endswith("_clean")
             )
-            interval = record
-        margin = (interval["high"] - interval["low"]) / 2 if "high" in interval else None
+        margin = float(record["noise"]) if "noise" in record else None
         pairs = "hits" in record and record["value"] == score
         hits = np.unpackbits(np.frombuffer(base64.b64decode(record["hits"]), np.uint8)).astype(bool) if pairs else None
         if not 0 <= score <= 1:
@@ -76,7 +74,7 @@ def below_minimum(headline: Sequence[Outcome], minimum: float) -> str | None:
 
 def fell(rows: Rows, headline: Sequence[Outcome], earlier: Earlier) -> str | None:
     """Paired where both runs scored the same test rows; else the two intervals are combined."""
-    score, low, high = stats.estimate(headline)
+    score = stats.estimate(headline).value
     hits = headline[0].hits
     fall = earlier.score - score
     same_rows = len(headline) == 1 and earlier.test_rows == _test_fingerprint(rows)
@@ -84,7 +82,7 @@ def fell(rows: Rows, headline: Sequence[Outcome], earlier: Earlier) -> str | Non
         found = stats.paired(hits, earlier.hits[: len(hits)], headline[0].key)
         failed, noise = stats.verdicts([found]) == ["hurts"], found.high - found.delta
     else:
-        noise = math.hypot(high - score, (high - low) / 2 if earlier.margin is None else earlier.margin)
+        noise = math.hypot(_noise(headline), _noise(headline) if earlier.margin is None else earlier.margin)
         failed = fall > noise
     if not failed:
         return None
@@ -94,7 +92,9 @@ def fell(rows: Rows, headline: Sequence[Outcome], earlier: Earlier) -> str | Non
     )
 
 
-def leaks(rows: Rows) -> str | None:
+def leaks(rows: Rows, notes: Sequence[Note]) -> str | None:
+    if any(note.code == ONE_SOURCE for note in notes):
+        return "--fail-on leak: classes that look like one source each lie on both sides of the split"
     crossing = [counted(count, f"{PART_NAMES[part]} image") for part, count in crossings(rows).items() if count]
     return f"--fail-on leak: {' and '.join(crossing)} share a source with an earlier part" if crossing else None
 
@@ -107,6 +107,11 @@ def fingerprint(*arrays: Array) -> str:
         digest.update(f"{array.dtype}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:16]
+
+
+def _noise(headline: Sequence[Outcome]) -> float:
+    """Half of the score's interval. Two or three repeats give a very wide one, yet know no less than one alone."""
+    return min((high - low) / 2 for _, low, high in (stats.estimate(headline), stats.estimate(headline[:1])))
 
 
 def _test_fingerprint(rows: Rows) -> str:

@@ -10,7 +10,7 @@ from cvlesson.core.data import PART_NAMES, TEST, TRAIN, VALIDATION, Array, Indic
 from cvlesson.core.errors import a_few, counted
 from cvlesson.core.results import Block, Gallery, Note, Picture, Row, Section, Table
 from cvlesson.studies.picturing import picture
-from cvlesson.studies.preparing import crossings
+from cvlesson.studies.preparing import ONE_SOURCE, crossings
 from cvlesson.studies.subject import Findings, Subject
 
 MOST_LISTED = 12  # rows that a person is shown; JSON and CSV have them all
@@ -33,10 +33,11 @@ def overview(subject: Subject, origins: Origins | None) -> Findings:
     summary, notes = [], []
     if rows.groups is not None:
         blocks.append(_groups(rows, rows.groups))
-        summary.append(_leak_in_words(rows, rows.groups))
+        unsure = any(note.code == ONE_SOURCE for note in subject.notes)
+        summary.append("The split may leak: see the warning." if unsure else _leak_in_words(rows, rows.groups))
     if conflicts := _conflicts(rows):
         blocks.append(_listing("conflicts", "Identical images with different labels", conflicts))
-        text = f"{counted(len(conflicts), 'image')} recur under different labels, such as {conflicts[0]['ids']}."
+        text = f"Identical images have different labels, in {counted(len(conflicts), 'case')}: {conflicts[0]['ids']}."
         notes.append(Note("warning", "conflict", text))
     if skipped := [(why, names) for why, names in origins.skipped.items() if names]:
         listed: list[Row] = [{"reason": why, "files": len(names), "such_as": a_few(names)} for why, names in skipped]

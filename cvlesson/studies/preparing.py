@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvlesson.core import splitting
+from cvlesson.core import kernels, splitting
 from cvlesson.core.data import PART_NAMES, TEST, TRAIN, VALIDATION, Array, Indices, Rows
 from cvlesson.core.errors import InputError, a_few, counted
 from cvlesson.core.results import Note
 from cvlesson.core.splitting import Sizes
 from cvlesson.studies.subject import Presets, Subject
 
+ONE_SOURCE = "one-source"  # the code of the note that says a leak could not be prevented
 SIZES = Sizes((0.6, 0.2, 0.2))
 STANDARD_TRANSFORMS = (
     *("hflip", "vflip", "rot90", "rot180", "jitter", "rotate", "zoom"),
@@ -19,27 +20,32 @@ STANDARD_TRANSFORMS = (
 )
 
 
-def with_groups(rows: Rows) -> tuple[Rows, list[Note]]:
-    """Rows whose groups join what the pixels show with what the source says."""
+def with_groups(rows: Rows, *, search: bool = True) -> tuple[Rows, list[Note]]:
+    """Rows whose groups join what the source says with what the pixels show; without `search`, only exact copies."""
     from cvlesson.core.similarity import find_groups, identical
 
-    found, notes = find_groups(rows.images), []
-    if _swallows_classes(found, rows):
-        found = identical(rows.images)
+    notes = []
+    if not search:
+        # Blank frames are alike whatever their source, and would chain every known group into one.
+        is_flat = kernels.value_range(rows.images)[1] == 0
+        found = np.where(is_flat, len(rows) + np.arange(len(rows)), identical(rows.images))
+    elif (swallowed := _in_swallowed_class(found := find_groups(rows.images), rows)).mean() >= 0.5:
+        found = np.where(swallowed, len(rows) + identical(rows.images), found)
         text = (
-            "Most classes look like shots of one source each, so only identical images are grouped, and scores say "
-            "nothing of new sources. --group-by or --group-regex names the real groups."
+            "Most images belong to classes that look like shots of one source each. Those classes are split all the "
+            "same, so their scores say nothing of new sources. --group-by or --group-regex names the real groups."
         )
-        notes.append(Note("warning", "one-source", text))
+        notes.append(Note("warning", ONE_SOURCE, text))
+    found = np.unique(found, return_inverse=True)[1]
     return replace(rows, groups=found if rows.groups is None else _joined(found, rows.groups)), notes
 
 
-def _swallows_classes(groups: Indices, rows: Rows) -> bool:
-    """Whether likeness is the label itself, so that no split by group could both train and test a class."""
+def _in_swallowed_class(groups: Indices, rows: Rows) -> Array:
+    """Whether a row's class is nearly all one group, so that no split by group could both train and test it."""
     pairs, counts = np.unique(groups * len(rows.classes) + rows.labels, return_counts=True)
     largest = np.zeros(len(rows.classes), int)
     np.maximum.at(largest, pairs % len(rows.classes), counts)
-    return bool(np.mean((largest > 1) & (largest >= 0.9 * rows.class_counts())) >= 0.5)
+    return ((largest > 1) & (largest >= 0.9 * rows.class_counts()))[rows.labels]
 
 
 def prepare(
@@ -57,7 +63,8 @@ def prepare(
         if own is not None:
             why = "as asked" if has_test else "since it has no training or no test part"
             notes.append(Note("info", "resplit", f"The source's own split is set aside, {why}."))
-        rows = replace(rows, parts=splitting.deal(rows, sizes.counts(len(rows)), seed))
+        rows = replace(rows, parts=splitting.dealt(rows, sizes, seed))
+        notes += _size_notes(rows, sizes)
     assert rows.parts is not None
     _check_classes(rows, rows.parts, notes)
     counts = np.bincount(rows.labels[rows.parts != TEST] if keeps_own else rows.labels)
@@ -65,7 +72,8 @@ def prepare(
     if balanced and not metric:
         text = "The largest class is over three times the smallest, so scores are balanced: the mean recall of classes."
         notes.append(Note("info", "metric", text))
-    notes += _group_notes(rows, rows.parts, keeps_own)
+    if all(note.code != ONE_SOURCE for note in notes):
+        notes += _group_notes(rows, rows.parts, keeps_own)
     return Subject(rows, _presets(rows), seed, sizes, balanced, repeats, tuple(notes))
 
 
@@ -115,6 +123,16 @@ def _check_classes(rows: Rows, parts: Array, notes: list[Note]) -> None:
             effect = "no probe can answer with" if part == TRAIN else "scores say nothing of"
             text = f"The {PART_NAMES[part]} part has no image of {a_few(missing)}, which {effect}."
             notes.append(Note("warning", "missing-class", text))
+
+
+def _size_notes(rows: Rows, sizes: Sizes) -> list[Note]:
+    assert rows.parts is not None
+    got = np.bincount(rows.parts, minlength=3)[:3]
+    wanted = np.array(sizes.numbers) * (1 if sizes.are_counts else got.sum())
+    if (np.abs(got - wanted) <= 0.25 * wanted + 1).all():
+        return []
+    text = f"Groups stay whole, so the split is {'/'.join(map(str, got))} images, some way from {sizes}."
+    return [Note("warning", "split-size", text)]
 
 
 def _group_notes(rows: Rows, parts: Array, own_split: bool) -> list[Note]:

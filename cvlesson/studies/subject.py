@@ -78,7 +78,7 @@ class Subject:
             seed = self.seed + number * len(self.rows)  # nearer seeds would share images
             return replace(self, rows=self.generate(seed, self.parts), seed=seed) if number else self
         seed = self.seed + number
-        parts = splitting.deal(self.rows, self.sizes.counts(len(self.rows)), seed) if number else self.parts
+        parts = splitting.dealt(self.rows, self.sizes, seed) if number else self.parts
         return replace(self, rows=replace(self.rows, parts=parts), seed=seed)
 
 

@@ -58,6 +58,11 @@ class Sweep(NamedTuple):
         summary = [
             f"Use the pipeline {trial.pipeline.text}: with the {trial.probe} probe it scores {score.value:.4f} on test."
         ]
+        if len(picks) > 1:
+            summary = [
+                f"Use the pipeline {trial.pipeline.text} with the {trial.probe} probe, which validation chose most "
+                f"often. Choosing anew in each repeat scores {score.value:.4f} on test."
+            ]
         if baselines := [repeat.baseline for repeat in repeats if repeat.baseline]:
             gain: Row = {"repr": trial.pipeline.text, "against": "raw"}
             gain |= cells.judged([stats.difference(tests, baselines)])[0]
