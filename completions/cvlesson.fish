@@ -10,7 +10,7 @@ end
 complete -c cvlesson -f
 complete -c cvlesson -l help -d 'Show help'
 
-complete -c cvlesson -n __fish_use_subcommand -a generate -d 'Make the lesson'\''s images, or copy your own with their split'
+complete -c cvlesson -n __fish_use_subcommand -a generate -d 'Make the lesson'\''s images. With --data, write yours as they are sized and split'
 complete -c cvlesson -n '__fish_seen_subcommand_from generate' -l out -r -F -d 'Write the images: .npz, .csv, or a folder with a manifest'
 complete -c cvlesson -n '__fish_seen_subcommand_from generate' -l data -r -F -d 'A folder, CSV, NPZ, IDX or Parquet file'
 complete -c cvlesson -n '__fish_seen_subcommand_from generate' -l include -x -d 'Read only these files'

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cvlesson.core import progress
-from cvlesson.core.data import Images, Levels, Rows
+from cvlesson.core.data import WORD, Images, Levels, Rows
 from cvlesson.core.errors import InputError
 from cvlesson.core.kernels import SMALL_SIDE
 from cvlesson.core.registry import Call, Size
