@@ -46,7 +46,7 @@ def lesson(options, scratch):
             ratio(plain.seconds / run.seconds, 2),
             f"{over:.2f}×" if over <= 1.5 else f"**{over:.2f}× (misses 1.5×)**",
         )
-    (many,) = processes(cvlesson("report --repeats 1000"))
+    plain, many = processes(PLAIN_LESSON, cvlesson("report --repeats 1000"))
     row("`report --repeats 1000`", seconds(many.seconds), ratio(1000 * plain.seconds / many.seconds, 100), "")
 
 
