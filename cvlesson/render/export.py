@@ -5,8 +5,6 @@ from typing import NamedTuple
 from cvlesson.core.policy import Policy
 from cvlesson.core.spec import Move
 
-LIBRARIES = ("albumentations", "torchvision")
-
 
 class Code(NamedTuple):
     """Expressions of `image`, in which {0} is the transform's strength."""
