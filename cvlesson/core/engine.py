@@ -131,7 +131,7 @@ class Split:
 
     def _has_shortcut(self, trial: Trial) -> bool:
         """Whether one factorization gives every fold. Fitted steps need a fit for each."""
-        fits = trial.pipeline.fitted is None and any("train" in call.operation.needs for call in trial.pipeline.calls)
+        fits = trial.pipeline.fitted is None and any(call.operation.is_fitted for call in trial.pipeline.calls)
         if fits or not trial.probe.operation.in_folds:
             return False
         return count_with_copies(self._bench(_ALL_FOLDS)[1], trial.setup, trial.copies) <= EXACT_ROWS

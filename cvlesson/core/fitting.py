@@ -103,7 +103,7 @@ class Fitter:
         if pipeline.fitted:
             return pipeline.fitted
         chain = self._chain(pipeline)
-        if any("train" in call.operation.needs for call in pipeline.calls):
+        if any(call.operation.is_fitted for call in pipeline.calls):
             self.features(pipeline)  # for its errors, which say which step failed
         stages = tuple(self._stage(chain[: length + 1]) for length in range(len(chain)))
         images = self.view(pipeline, self.train)

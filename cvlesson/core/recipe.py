@@ -27,7 +27,7 @@ class Stage(NamedTuple):
 
     @staticmethod
     def fit(call: Call, levels: Levels, train: Callable[[], Sample]) -> "Stage":
-        return Stage(call, levels, call.run(train=train()) if "train" in call.operation.needs else None)
+        return Stage(call, levels, call.run(train=train()) if call.operation.is_fitted else None)
 
     @property
     def levels_after(self) -> Levels:

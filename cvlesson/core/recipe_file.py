@@ -72,7 +72,7 @@ def _recipe(header: dict[str, Any], stored: Any) -> Recipe:
     stages = []
     for number, entry in enumerate(header["steps"]):
         call, projection = parse_call("step", entry["step"]), None
-        if "train" in call.operation.needs:
+        if call.operation.is_fitted:
             mean, scale, axes = (floats(stored[key]) if (key := f"{number}.{n}") in stored else None for n in _ARRAYS)
             if mean is None:
                 raise ValueError

@@ -80,6 +80,11 @@ class Operation(NamedTuple):
         return code.co_varnames[: code.co_argcount]
 
     @property
+    def is_fitted(self) -> bool:
+        """Whether it learns from the training rows."""
+        return "train" in self.needs
+
+    @property
     def parameters(self) -> list[Parameter]:
         found = []
         for name, default in (self.function.__kwdefaults__ or {}).items():
