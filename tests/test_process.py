@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -118,18 +119,95 @@ def test_force_spares_folders_and_images_that_are_not_cvlessons_to_replace(cli):
     assert "did not write" in cli.refusal("generate --out blocks --force")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_half_written_file(cli, number):
-    Path("out.csv").write_text("old")
-    line = cli.line("generate --count 500000 --out out.csv --force")
-    process = subprocess.Popen(line, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
-    while not list(Path().glob(".cvlesson-*/draft.csv")):
+def started(line, number, action=signal.SIG_DFL):
+    return subprocess.Popen(line, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(number, action))
+
+
+def wait_for(process, condition):
+    while not condition():
         assert process.poll() is None
-        time.sleep(0.01)
+        time.sleep(0.002)
+
+
+def contents():
+    return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}, sorted(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("number", "name", "sign"),
+    [("SIGINT", "out.csv", "draft.csv"), ("SIGTERM", "out.npz", "images"), ("SIGHUP", "out", "draft/*/*/*.png")],
+)
+def test_an_interrupt_leaves_no_half_written_file(cli, number, name, sign):
+    number = signal.Signals[number]
+    cli("generate --count 20 --out", name)
+    before = contents()
+    process = started(cli.line("generate --count 3000000 --force --out", name), number)
+    wait_for(process, lambda: any(Path().glob(f".cvlesson-*/{sign}")))
     process.send_signal(number)
-    assert b"Traceback" not in process.stderr.read()
-    assert process.wait() == 128 + number
-    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out.csv", "old")]
+    assert (process.stderr.read(), process.wait(), contents()) == (b"", 128 + number, before)
+
+
+def signalled_within(function, number):
+    """The command, signalled just after its first call of `function`, by code that swallows every exception."""
+    return f"""
+import contextlib, pathlib, signal, threading
+real = {function}
+def signalled(*arguments, **options):
+    {function} = real
+    result = real(*arguments, **options)
+    with contextlib.suppress(BaseException):
+        signal.raise_signal({int(number)})
+    return result
+{function} = signalled
+from cvlesson.__main__ import main
+main()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("function", ["pathlib.Path.mkdir", "pathlib.Path.touch", "pathlib.Path.rename"])
+def test_no_library_can_swallow_an_interrupt(cli, function, number):
+    cli("generate --count 20 --out out")
+    before = contents()
+    script = signalled_within(function, number)
+    process = started([sys.executable, "-c", script, "generate", "--out", "out", "--force"], number)
+    assert (process.stderr.read(), process.wait(), contents()) == (b"", 128 + number, before)
+
+
+def test_a_signal_that_the_caller_ignores_stays_ignored(cli):
+    script = signalled_within("pathlib.Path.mkdir", signal.SIGHUP)
+    process = started([sys.executable, "-c", script, "generate", "--out", "out.npz"], signal.SIGHUP, signal.SIG_IGN)
+    assert (process.stderr.read(), process.wait(), len(np.load("out.npz")["labels"])) == (b"", 0, 400)
+
+
+def repeating(cli):
+    """The process and one of its workers."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("one core needs no workers")
+    process = started(cli.line("report --repeats 10000 --jobs 2"), signal.SIGINT)
+
+    def workers():
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):
+                if f"PPid:\t{process.pid}\n" in status.read_text():
+                    yield int(status.parent.name)
+
+    wait_for(process, lambda: len(list(workers())) == 2)
+    return process, next(workers())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_workers_end_with_the_command(cli, number):
+    process, _ = repeating(cli)
+    process.send_signal(number)
+    assert process.communicate(timeout=60)[1] == b""  # the pipe closes only when the workers are gone
+
+
+def test_a_killed_worker_is_an_error_and_not_a_hang(cli):
+    process, worker = repeating(cli)
+    os.kill(worker, signal.SIGKILL)
+    assert process.communicate(timeout=60)[1].startswith(b"error: a worker process was killed")
+    assert process.returncode == 2
 
 
 @pytest.mark.parametrize("name", ["out.npz", "out"])

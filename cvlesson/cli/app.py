@@ -2,7 +2,6 @@
 
 import inspect
 import io
-import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn
@@ -77,7 +76,7 @@ def _wired(command: Callable[..., None]) -> Callable[..., None]:
 
     def run(**values: Any) -> None:
         options = Options(**{parameter.name: values.pop(parameter.name) for parameter in shared})
-        _prepare_process()
+        _prepare_streams()
         try:
             session = Session(command.__name__, options, {name.rstrip("_"): value for name, value in values.items()})
             with streams.showing_progress(not options.quiet), api.working(options.jobs, options.cluster):
@@ -92,11 +91,10 @@ def _wired(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _prepare_process() -> None:
+def _prepare_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
 
 
 def _refuse(error: InputError) -> NoReturn:

@@ -86,7 +86,8 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
     # The caller works too, and no future is made per item: chunks take only microseconds.
     drain(recruit)
     for helper in helpers:
-        helper.join()
+        if helper.is_alive():  # an error may have kept the last from starting
+            helper.join()
     if errors:
         raise errors[min(errors)]
     return cast(list[Result], results)

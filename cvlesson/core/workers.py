@@ -1,5 +1,6 @@
 """Runs candidates, transforms and repeats: here, or on a Dask cluster, through the same function."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from cvlesson.core import parallel, progress
+from cvlesson.core.errors import InputError
 
 if TYPE_CHECKING:
     from cvlesson.core.cluster import Cluster
@@ -66,14 +68,20 @@ def _may_fork() -> bool:
 def _in_processes(
     work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], advance: progress.Advance
 ) -> list[Result]:
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
     results: list[Result] = []
     batches = [items[rows] for rows in parallel.slices(len(items), 25)]
-    with get_context("fork").Pool(min(parallel.jobs(), len(batches)), _adopt, (work, shared)) as pool:
-        for batch in pool.imap(_run_batch, batches):
+    pool = ProcessPoolExecutor(min(parallel.jobs(), len(batches)), get_context("fork"), _adopt, (work, shared))
+    try:
+        for batch in pool.map(_run_batch, batches):
             results += batch
             advance(len(batch))
+    except BrokenExecutor:
+        raise InputError("a worker process was killed, perhaps for lack of memory", "try --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
     return results
 
 
@@ -82,8 +90,17 @@ def _adopt(*job: Any) -> None:
 
     global _forked
     _forked = job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends its children
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run_batch(items: Sequence[Any]) -> list[Any]:

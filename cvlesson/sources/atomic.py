@@ -1,8 +1,9 @@
 """Outputs are checked before the work starts, and appear whole or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,37 @@ FOLDER = ""  # among an output's allowed suffixes
 MANIFEST = "manifest.csv"
 MARKER = ".cvlesson"  # tells a folder that cvlesson wrote from a data set that looks like one
 _NEVER_DATA = (".html", ".md", ".json")
+
+
+class _Draft(NamedTuple):
+    scratch: Path
+    target: Path
+    suffix: str
+
+    @property
+    def path(self) -> Path:
+        return self.scratch / f"draft{self.suffix}"
+
+    def publish(self) -> None:
+        if self.target.is_dir():
+            self.target.rename(self.scratch / "old")
+        self.path.replace(self.target)
+
+    def clear(self) -> None:
+        """Leaves the old output or the new one, whole. It may be called at any moment, also in its own midst."""
+        if (old := self.scratch / "old").exists() and not self.target.exists():
+            old.rename(self.target)
+        with suppress(OSError):
+            self.path.rename(self.scratch / "abandoned")  # out of the reach of threads that still write
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+_drafts: set[_Draft] = set()
+
+
+def abandon_drafts() -> None:
+    for draft in list(_drafts):
+        draft.clear()
 
 
 class Output(NamedTuple):
@@ -52,25 +84,20 @@ class Output(NamedTuple):
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """A path to write, in a scratch folder beside the output, which it becomes once all has gone well."""
-        from tempfile import TemporaryDirectory
-
         target = self.path.resolve()
+        draft = _Draft(target.with_name(f".cvlesson-{os.urandom(6).hex()}"), target, self.suffix)
+        _drafts.add(draft)
         try:
-            with TemporaryDirectory(prefix=".cvlesson-", dir=target.parent) as scratch:
-                draft, old = Path(scratch, "draft" + self.suffix), Path(scratch, "old")
-                yield draft
-                self._check_replaceable()
-                try:
-                    if target.is_dir():
-                        target.rename(old)
-                    draft.replace(target)
-                except BaseException:
-                    if old.exists() and not target.exists():
-                        old.rename(target)
-                    raise
+            draft.scratch.mkdir()
+            yield draft.path
+            self._check_replaceable()
+            draft.publish()
         except OSError as error:
             cause = f"cannot write {self.path}: {error.strerror or error}"
             raise InputError(cause, "nothing was changed; free some space, or name another place") from None
+        finally:
+            draft.clear()
+            _drafts.remove(draft)
 
     def _is_recipe(self, option: str) -> bool:
         """A recipe may sit beside the images, but may replace only another recipe."""
