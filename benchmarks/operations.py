@@ -5,6 +5,7 @@ A peer may work in bytes where that is quicker, but must fill an array of the ty
 
 import math
 import random
+from functools import partial
 
 import albumentations as A
 import cv2
@@ -17,12 +18,13 @@ from timing import agree, call, heading, ratio, row, seconds
 from cvlesson.core.augmenting import is_random, transformed
 from cvlesson.core.data import BYTE, Rows
 from cvlesson.core.fitting import Fitter
-from cvlesson.core.parallel import single_threaded_blas
+from cvlesson.core.parallel import single_threaded_libraries
 from cvlesson.core.registry import operations
 from cvlesson.core.spec import parse_call, parse_pipelines
 
 CLAHE = cv2.createCLAHE(2.0, (4, 4))
-LONGEST = 1.0  # a peer that would take more seconds is timed on fewer images, and scaled
+TURNS = 7
+LONGEST = 0.3  # a peer that would take more seconds is timed on fewer images, and scaled
 
 
 def albumentation(transform):
@@ -178,19 +180,17 @@ def fitted_peers(channels):
     }
 
 
-def looped(function, images, like):
-    """The seconds that the loop takes on all the images, and its result on as many as were timed."""
+def loop(function, images, like):
+    out = np.empty((len(images), *like.shape[1:]), like.dtype)
+    for index, image in enumerate(images):
+        out[index].reshape(-1)[:] = function(image).reshape(-1)
+    return out
 
-    def loop(some):
-        out = np.empty((len(some), *like.shape[1:]), like.dtype)
-        for index, image in enumerate(some):
-            out[index].reshape(-1)[:] = function(image).reshape(-1)
-        return out
 
+def affordable(function, images, like):
+    """As many of the images as the peer gets through in the time allowed."""
     trial = max(4, len(images) // 200)
-    count = min(len(images), max(trial, int(LONGEST * trial / call(lambda: loop(images[:trial]), 2)[0])))
-    time, result = call(lambda: loop(images[:count]))
-    return time * len(images) / count, result
+    return images[: max(trial, int(LONGEST * trial / call(lambda: loop(function, images[:trial], like), 2)[0]))]
 
 
 def measured(images, only=()):
@@ -203,31 +203,33 @@ def measured(images, only=()):
     if images.shape[3] == 1:
         del steps["gray"]  # there is nothing to do
 
-    def ours(kind, text):
-        with single_threaded_blas():
+    def ours(kind, text, runs=3):
+        with single_threaded_libraries():
             if kind == "step":
-                return call(lambda: Fitter(rows, 0, False).features(parse_pipelines(text)[0]))
-            return call(lambda: transformed(parse_call(kind, text), images, BYTE, 0))
+                return call(lambda: Fitter(rows, 0, False).features(parse_pipelines(text)[0]), runs)
+            return call(lambda: transformed(parse_call(kind, text), images, BYTE, 0), runs)
 
     for kind, listed in (("step", steps), ("transform", transforms)):
         for text, (tolerance, functions) in listed.items():
             if only and text.split(":")[0] not in only:
                 continue
-            time, result = ours(kind, text)
-            times = []
-            for function in functions:
-                peer_time, theirs = looped(function, images, result)
+            _, result = ours(kind, text, 1)
+            loops = [partial(loop, function, affordable(function, images, result), result) for function in functions]
+            for theirs in (each() for each in loops):
                 own, originals = result[: len(theirs)].astype(np.float32), images[: len(theirs)]
                 if kind == "transform" and is_random(parse_call(kind, text)):
                     changes = [np.abs(side - originals.astype(np.float32)).mean() for side in (own, theirs)]
                     agree(f"{text}: {changes}", math.isclose(*changes, rel_tol=0.2))
                 else:
                     agree(f"{text}: {np.abs(own - theirs).mean()}", np.abs(own - theirs).mean() <= tolerance)
-                times.append(peer_time)
+            # They take turns, so that they meet the same noise.
+            turns = [
+                (ours(kind, text, 1)[0], min(call(each, 1)[0] * len(images) / len(each.args[1]) for each in loops))
+                for _ in range(TURNS)
+            ]
             yield (
                 text.replace(":32", ":N").replace(":16", ":N") if kind == "step" else f"--try {text}",
-                time,
-                min(times),
+                *map(min, zip(*turns, strict=True)),
             )
     for text, function in fitted.items():
         if not only or text.split(":")[0] in only:

@@ -4,14 +4,14 @@ import gc
 import os
 import sys
 
-from cvlesson import BLAS_THREAD_VARIABLES
+from cvlesson import THREAD_VARIABLES
 from cvlesson.cli import interrupts
 
 
 def main() -> None:
     interrupts.install()
-    # cvlesson spreads work over the cores itself; BLAS's own threads would fight it for them.
-    os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    # cvlesson spreads work over the cores itself; the threads of BLAS and OpenCV would fight it for them.
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     gc.disable()  # importing makes many objects and no garbage
     from cvlesson.cli.app import build
 

@@ -146,7 +146,7 @@ def load(
             return sources.load(Path(source), reading, wanted, moments=moments)
         return sources.from_arrays(source, labels, groups=groups, sizings=wanted, moments=moments)
 
-    with parallel.single_threaded_blas():
+    with parallel.single_threaded_libraries():
         loaded = read(sizings)
         rows, notes = loaded.rows, list[Note]()
         if group_by == "none":
@@ -232,7 +232,7 @@ def read_images(paths: Sequence[str | PathLike[str]], recipe: Recipe) -> Images:
 def working(jobs: int | None, cluster: str | None) -> Iterator[None]:
     if jobs is not None and jobs < 1:
         raise InputError(f"cannot work on {jobs} cores", "give --jobs 1 or more")
-    with parallel.using_jobs(jobs), parallel.single_threaded_blas(), workers.using_cluster(cluster):
+    with parallel.using_jobs(jobs), parallel.single_threaded_libraries(), workers.using_cluster(cluster):
         yield
 
 

@@ -4,9 +4,9 @@ import shlex
 import subprocess
 import sys
 
-from cvlesson import BLAS_THREAD_VARIABLES
+from cvlesson import THREAD_VARIABLES
 
-os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))  # as the command does, before NumPy starts
+os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # as the command does, before NumPy starts
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 for name in ("COLUMNS", "FORCE_COLOR", "NO_COLOR", "GITHUB_ACTIONS"):
     os.environ.pop(name, None)

@@ -54,7 +54,11 @@ def test_every_step_keeps_the_contract(name, images):
 @given(batches())
 def test_every_transform_keeps_the_contract(name, images):
     call, levels, draws = Call("transform", name), Levels.of(images), Draws.of(0, len(images))
-    assert_contract(lambda batch, rows: call.run(images=batch, levels=levels, draws=draws.take(rows)), images)
+
+    def apply(batch, rows):
+        return call.run(images=batch, levels=levels, draws=draws.take(rows), out=np.full(batch.shape, np.nan, "f4"))
+
+    assert_contract(apply, images)
     copy = transformed(call, images, levels, 0)
     assert copy.shape == images.shape
     assert levels.black - 1e-4 * levels.span <= copy.min() <= copy.max() <= levels.white + 1e-4 * levels.span
@@ -85,6 +89,15 @@ def test_flips_and_turns_are_numpys(images):
     assert np.array_equal(copies("vflip", images), np.flip(images, 1))
     assert np.array_equal(copies("rot180", images), np.rot90(images, 2, (1, 2)))
     assert np.array_equal(copies("rot90", images[:, :, :9]), np.rot90(images[:, :, :9], -1, (1, 2)))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("name", [*operations("transform"), "jitter:99", "brightness:-90", "contrast:1"])
+def test_the_quick_path_for_large_bytes_gives_what_the_general_one_does(monkeypatch, name, channels):
+    images = np.random.default_rng(0).integers(0, 256, (9, 70, 81, channels), np.uint8)
+    quick = copies(name, images)
+    monkeypatch.setattr("cvlesson.core.kernels.SMALL_SIDE", 99)
+    np.testing.assert_allclose(quick, copies(name, images.astype(np.float32)), atol=2e-3)
 
 
 def test_jitter_makes_every_shift_and_fills_with_the_median(images):

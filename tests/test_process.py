@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from samples import arrows, write_folder
 
+from cvlesson import THREAD_VARIABLES
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's terminals and limits")
 
 
@@ -91,6 +93,15 @@ def test_the_count_of_cores_changes_no_byte(cli, digits, command):
     data = () if "repeats" in command else ("--data", digits)
     one, two = (cli.process(command, *data, "--format json --jobs", jobs, check=True).stdout for jobs in (1, 2))
     assert one == two
+
+
+def test_opencv_and_blas_start_no_threads_of_their_own(cli, photos):
+    script = "import atexit, os; atexit.register(lambda: print(len(os.listdir('/proc/self/task'))))\n"
+    script += "from cvlesson.__main__ import main; main()"
+    words = ["normalize", "--data", photos, "--repr", "resize:256,clahe,pool:16", "--probe", "mean", "--jobs", "1"]
+    unpinned = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
+    done = subprocess.run([sys.executable, "-c", script, *words], env=unpinned, capture_output=True, check=True)
+    assert done.stdout.split()[-1] == b"1"
 
 
 def test_a_file_is_replaced_only_with_force_and_the_input_never(cli):

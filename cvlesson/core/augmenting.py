@@ -5,9 +5,9 @@ from zlib import crc32
 
 import numpy as np
 
+from cvlesson.core.batching import applied
 from cvlesson.core.data import UNIT, Images, Indices, Levels, Rows
 from cvlesson.core.draws import Draws
-from cvlesson.core.parallel import gather, rows_per_chunk
 from cvlesson.core.registry import Call
 from cvlesson.core.spec import Move, Setup
 
@@ -19,11 +19,7 @@ def is_random(call: Call) -> bool:
 def transformed(call: Call, images: Images, levels: Levels, seed: int, copy: int = 0) -> Images:
     """One copy of each image. A random transform gives another for each seed and copy number."""
     draws = Draws.of(seed, len(images), crc32(call.name.encode()), copy) if is_random(call) else None
-
-    def work(rows: slice) -> Images:
-        return call.run(images=images[rows], levels=levels, draws=draws and draws.take(rows))
-
-    return gather(work, len(images), rows_per_chunk(images))
+    return applied(call, images, levels, draws)
 
 
 def true_labels(call: Call, rows: Rows, seed: int, copy: int = 0) -> Indices:

@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -94,12 +94,15 @@ def _unpack(version: str, packed: bytes, *rows: Rows) -> Any:
 
 
 @cache
-def _pin_blas() -> object:
-    return parallel.single_threaded_blas().__enter__()
+def _pin_libraries() -> ExitStack:
+    """For the worker's life, since its tasks overlap."""
+    pinned = ExitStack()
+    pinned.enter_context(parallel.single_threaded_libraries())
+    return pinned
 
 
 def _run(work: Callable[[Any, Any], Any], shared: Any, item: bytes) -> bytes:
     """Items and results travel as bytes, since Dask would look inside tuples for tasks."""
-    _pin_blas()
+    _pin_libraries()
     with parallel.using_jobs(1):
         return pickle.dumps(work(shared, pickle.loads(item)))

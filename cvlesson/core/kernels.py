@@ -8,7 +8,7 @@ import numpy as np
 from cvlesson.core.data import BYTE, Array, Floats, Images, Levels, flat, floats
 
 SMALL_SIDE = 64  # up to here, two matrix products for the batch beat an OpenCV call per image
-_COUNTED_PIXELS = 4096  # past here, a histogram finds the median of bytes sooner than a partition
+_COUNTED_PIXELS = 4096  # past here, a histogram finds the median of bytes sooner than sorting
 _FLAT_RANGE = 2e-6  # filtering a flat image in float32 leaves ripples below this share of its level
 
 
@@ -48,12 +48,15 @@ def is_small(images: Images) -> bool:
     return max(images.shape[1:3]) <= SMALL_SIDE
 
 
-def gaussian(images: Images, size: int) -> Floats:
+def gaussian(images: Images, size: int, out: Floats) -> Floats:
     import cv2
 
     if is_small(images):
-        return separable(images, _gaussian_matrix(images.shape[1], size), _gaussian_matrix(images.shape[2], size))
-    return each_image(lambda image: cv2.GaussianBlur(image, (size, size), 0), floats(images))
+        out[:] = separable(images, _gaussian_matrix(images.shape[1], size), _gaussian_matrix(images.shape[2], size))
+        return out
+    for image, target in zip(images, out, strict=True):
+        cv2.GaussianBlur(floats(image), (size, size), 0, target)
+    return out
 
 
 @lru_cache(maxsize=64)
@@ -104,8 +107,8 @@ def medians(images: Images) -> Floats:
         lower, upper = ((totals <= rank).sum(axis=1) for rank in ranks)
     else:
         values = images.transpose(0, 3, 1, 2).astype(np.float32, order="C").reshape(count * channels, -1)
-        values.partition(ranks[1], axis=1)
-        lower, upper = values[:, : ranks[0] + 1].max(axis=1), values[:, ranks[1]]
+        values.sort(axis=1)  # a partition is five times slower where most pixels are equal
+        lower, upper = values[:, ranks].T
     return floats((lower + upper) / 2).reshape(count, 1, 1, channels)
 
 
@@ -123,16 +126,15 @@ def value_range(images: Images) -> tuple[Floats, Floats]:
     return low, span
 
 
-def warp(images: Images, to_source: Array, fill: Floats) -> Floats:
+def warp(images: Images, to_source: Array, fill: Floats, out: Floats) -> Floats:
     """Sample bilinearly where each image's 2×3 matrix sends an output pixel's (x, y)."""
     import cv2
 
-    sources = floats(images)
-    warped = np.empty_like(sources)
+    sources = floats(images) if is_small(images) else map(floats, images)  # a large one stays in cache
     size, flags = (images.shape[2], images.shape[1]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    for source, matrix, target, value in zip(sources, to_source, warped, flat(fill).tolist(), strict=True):
+    for source, matrix, target, value in zip(sources, to_source, out, flat(fill).tolist(), strict=True):
         cv2.warpAffine(source, matrix, size, target, flags, cv2.BORDER_CONSTANT, value)
-    return warped
+    return out
 
 
 def about_centre(linear: Array, images: Images, onto: Array | None = None) -> Array:

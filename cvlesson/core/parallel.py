@@ -1,19 +1,21 @@
 """Spreads work over cores.
 
-BLAS runs on one thread and chunks have fixed sizes, so the count of threads never changes a result.
+BLAS and OpenCV run on one thread and chunks have fixed sizes, so the count of threads never changes a result.
 """
 
 import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from cvlesson import BLAS_THREAD_VARIABLES
+from cvlesson import THREAD_VARIABLES
 from cvlesson.core.data import Array
 from cvlesson.core.errors import InputError
 
@@ -45,14 +47,23 @@ def using_jobs(count: int | None) -> Iterator[None]:
         _jobs.reset(token)
 
 
-def single_threaded_blas() -> AbstractContextManager[object]:
-    """Holds BLAS to one thread, unless the environment already does, as the command's does."""
-    if all(os.environ.get(name) == "1" for name in BLAS_THREAD_VARIABLES):
-        return nullcontext()
+@contextmanager
+def single_threaded_libraries() -> Iterator[None]:
+    """Holds BLAS and OpenCV to one thread, unless the environment already does, as the command's does."""
+    if all(os.environ.get(name) == "1" for name in THREAD_VARIABLES):
+        yield
+        return
+    import cv2
     import scipy.linalg  # noqa: F401  (SciPy has a BLAS of its own, which must be loaded to be limited)
     from threadpoolctl import threadpool_limits
 
-    return threadpool_limits(1, "blas")
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -129,20 +140,31 @@ def gather(work: Callable[[slice], Array], count: int, size: int, dtype: type | 
         return np.asarray(work(slice(0, count)), dtype)
     first, *rest = slices(count, size)
     head = work(first)
-    row_bytes = head[0].size * np.dtype(dtype or head.dtype).itemsize
-    if row_bytes * count > MAX_BYTES:
-        cause = f"the result would take {row_bytes * count / 2**30:,.0f} GiB, over the limit of a third of the memory"
-        raise InputError(cause, "use a smaller size, or fewer images")
-    whole = np.empty((count, *head.shape[1:]), dtype or head.dtype)
+    whole = allocate((count, *head.shape[1:]), dtype or head.dtype)
     whole[first] = head
 
-    def fill(run: slice) -> None:
-        for rows in rest[run]:
-            whole[rows] = work(rows)
+    def place(rows: slice) -> None:
+        whole[rows] = work(rows)
 
-    # Threads that take turns on one page of fresh memory wait for each other, so each fills a long run.
-    spread(fill, slices(len(rest), max(1, len(rest) // max(_RUNS, 4 * jobs()))))
+    fill(place, rest)
     return whole
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) > MAX_BYTES:
+        cause = f"the result would take {size / 2**30:,.0f} GiB, over the limit of a third of the memory"
+        raise InputError(cause, "use a smaller size, or fewer images")
+    return np.empty(shape, dtype)
+
+
+def fill(write: Callable[[slice], object], chunks: Sequence[slice]) -> None:
+    """Threads that take turns on one page of fresh memory wait for each other, so each writes a long run of chunks."""
+
+    def write_run(run: slice) -> None:
+        for rows in chunks[run]:
+            write(rows)
+
+    spread(write_run, slices(len(chunks), max(1, len(chunks) // max(_RUNS, 4 * jobs()))))
 
 
 def in_chunks(work: Callable[[Array], Array], array: Array, values: int = CHUNK_VALUES) -> Array:

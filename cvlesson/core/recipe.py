@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvlesson.core import kernels
+from cvlesson.core.batching import applied
 from cvlesson.core.data import BYTE, UNIT, WORD, Images, Levels, as_batch, flat, floats
 from cvlesson.core.eigen import PRODUCT_VALUES, Projection, Sample
 from cvlesson.core.errors import InputError
@@ -37,15 +38,12 @@ class Stage(NamedTuple):
     def __call__(self, images: Images) -> Images:
         if images.ndim == 2 and not self.call.operation.takes_flat:
             raise needs_images(self.call)
-        work = self.projection or (lambda chunk: self.call.run(images=chunk, levels=self.levels))
-        values = PRODUCT_VALUES if self.projection and self.projection.axes is not None else CHUNK_VALUES
-        size = rows_per_chunk(images, values)
-        if self.call.operation.sizing:
-            target = self.call.options["size"]
-            if images.shape[2:0:-1] == target:
-                return floats(images)
-            size = min(size, max(1, values // (target.width * target.height * images.shape[3])))
-        return gather(lambda rows: work(images[rows]), len(images), size, np.float32)
+        if project := self.projection:
+            size = rows_per_chunk(images, CHUNK_VALUES if project.axes is None else PRODUCT_VALUES)
+            return gather(lambda rows: project(images[rows]), len(images), size, np.float32)
+        if self.call.operation.sizing and images.shape[2:0:-1] == self.call.options["size"]:
+            return floats(images)
+        return applied(self.call, images, self.levels, dtype=np.float32)
 
 
 def needs_images(call: Call) -> InputError:

@@ -58,7 +58,7 @@ class Parameter(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """A function of a batch. Its positional parameters are supplied by name: `levels`, `draws` or `train`."""
+    """A function of a batch. Its positional parameters are supplied by name, as docs/architecture.md lists."""
 
     kind: Kind
     name: str

@@ -15,9 +15,9 @@ _STEEPEST = 20**0.5  # Sobel's largest magnitude on values from 0 to 1
 
 
 @step()
-def blur(images: Images, *, size: KernelSize = 5) -> Floats:
+def blur(images: Images, out: Floats, *, size: KernelSize = 5) -> Floats:
     """Apply a Gaussian filter, as OpenCV's GaussianBlur with sigma 0."""
-    return kernels.gaussian(images, size)
+    return kernels.gaussian(images, size, out)
 
 
 @step()
@@ -41,7 +41,7 @@ def median(images: Images, *, size: KernelSize = 3) -> Images:
 
 
 @step(levels=lambda levels: Levels(0.0, levels.span * _STEEPEST))
-def gradient(images: Images, levels: Levels) -> Floats:
+def gradient(images: Images, levels: Levels, out: Floats) -> Floats:
     """Take the magnitude of the 3x3 Sobel gradient in each channel."""
     import cv2
 
@@ -49,17 +49,20 @@ def gradient(images: Images, levels: Levels) -> Floats:
         (smooth_down, slope_down), (smooth_across, slope_across) = map(_sobel_matrices, images.shape[1:3])
         values = floats(images)
         dx = kernels.separable(values, smooth_down, slope_across)
-        dy = kernels.separable(values, slope_down, smooth_across)
-    else:
-        values = images if images.dtype == np.uint8 else floats(images)
-        dx = kernels.each_image(lambda image: cv2.Sobel(image, cv2.CV_32F, 1, 0), values)
-        dy = kernels.each_image(lambda image: cv2.Sobel(image, cv2.CV_32F, 0, 1), values)
+        return _magnitude(dx, kernels.separable(values, slope_down, smooth_across), levels, out)
+    for image, target in zip(images if images.dtype == np.uint8 else floats(images), out, strict=True):
+        dx, dy = (cv2.Sobel(image, cv2.CV_32F, *order).reshape(target.shape) for order in ((1, 0), (0, 1)))
+        _magnitude(dx, dy, levels, target)
+    return out
+
+
+def _magnitude(dx: Array, dy: Array, levels: Levels, out: Floats) -> Floats:
+    """Not cv2.magnitude, whose last bit depends on where the arrays lie in memory. Overwrites `dx` and `dy`."""
     if not 1e-9 < levels.span < 1e9:  # squares would leave float32's range
-        return np.hypot(dx, dy)
-    # Not cv2.magnitude, whose last bit depends on where the arrays lie in memory.
+        return np.hypot(dx, dy, out=out)
     dx *= dx
     dx += np.square(dy, out=dy)
-    return np.sqrt(dx, out=dx)
+    return np.sqrt(dx, out=out)
 
 
 @lru_cache(maxsize=64)

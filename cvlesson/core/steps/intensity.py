@@ -21,9 +21,10 @@ def scale(images: Images, levels: Levels) -> Floats:
 
 
 @step(levels=STANDARD, takes_flat=True)
-def norm(images: Images) -> Floats:
+def norm(images: Images, out: Floats | None = None) -> Floats:
     """Subtract each image's mean and divide by its deviation."""
-    values = flat(images).astype(np.float32)
+    values = flat(np.empty(images.shape, np.float32) if out is None else out)
+    values[:] = flat(images)
     # Sums in short runs, by BLAS: quick, and as exact on a large image as on a small one.
     runs = values.reshape(len(values), images.shape[1] if images.ndim == 4 and values.shape[1] > 4096 else 1, -1)
     mean = np.vecdot(runs, np.ones(runs.shape[2], np.float32)).sum(axis=1) / values.shape[1]

@@ -65,14 +65,14 @@ def pool(images: Images, *, size: Annotated[int, Param("Block side", min=1, max=
         return kernels.separable(images, _block_means(height, size), _block_means(width, size))
     whole_blocks = images[:, : height - height % size, : width - width % size]
     target = Size(width // size, height // size)
-    if images.dtype != np.uint8 or size > 16:
+    if size != 2 or images.dtype != np.uint8:
         return resize(whole_blocks, size=target)
     import cv2
 
-    # Bytes times the block's area fit 16 bits, where the mean is a whole number and OpenCV is quickest.
-    scaled = np.multiply(whole_blocks, size**2, dtype=np.uint16)
-    sums = kernels.each_image(lambda image: cv2.resize(image, target, interpolation=cv2.INTER_AREA), scaled)
-    return floats(sums) / np.float32(size**2)
+    # Bilinear sampling halfway between two pixels is their mean, and far quicker than OpenCV's area filter.
+    lines = whole_blocks.reshape(-1, *whole_blocks.shape[2:])
+    halved = cv2.addWeighted(lines[::2], 0.5, lines[1::2], 0.5, 0, dtype=cv2.CV_32F)
+    return cv2.resize(halved, (target.width, len(halved))).reshape(len(images), target.height, target.width, -1)
 
 
 @lru_cache(maxsize=64)
@@ -81,7 +81,7 @@ def _block_means(side: int, size: int) -> Floats:
 
 
 @step()
-def crop(images: Images) -> Floats:
+def crop(images: Images, out: Floats) -> Floats:
     """Enlarge the foreground's bounding box to fill the image, keeping its aspect ratio."""
     bright = otsu(images)
     # The foreground is the side of Otsu's threshold that the border mostly is not.
@@ -92,11 +92,11 @@ def crop(images: Images) -> Floats:
     lengths = np.where(lengths > 0, lengths, sides)
     linear = np.eye(2) * (lengths / sides).max(axis=1)[:, None, None]
     to_source = kernels.about_centre(linear, images, onto=starts + (lengths - 1) / 2)
-    return kernels.warp(images, to_source, kernels.medians(kernels.border(images)))
+    return kernels.warp(images, to_source, kernels.medians(kernels.border(images)), out)
 
 
 @step()
-def deskew(images: Images) -> Floats:
+def deskew(images: Images, out: Floats) -> Floats:
     """Shear slanted ink upright, by its second moments."""
     ground = kernels.medians(kernels.border(images))
     ink = np.abs(kernels.luma(images) - kernels.luma(ground), dtype=np.float32)[..., 0]
@@ -107,4 +107,4 @@ def deskew(images: Images) -> Floats:
     along, across = (row_mass * y * y).sum(axis=1), (row_x * y).sum(axis=1)
     linear = np.tile(np.eye(2), (len(images), 1, 1))
     linear[:, 0, 1] = (across / np.where(along > 1e-2 * mass[:, 0], along, np.inf)).clip(-1, 1)
-    return kernels.warp(images, kernels.about_centre(linear, images), ground)
+    return kernels.warp(images, kernels.about_centre(linear, images), ground, out)

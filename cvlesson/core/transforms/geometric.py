@@ -13,10 +13,10 @@ from cvlesson.core.steps.size import resize
 
 
 @transform(moves=True)
-def shift(images: Images) -> Floats:
+def shift(images: Images, out: Floats) -> Floats:
     """Move one pixel down and one right."""
     ones = np.ones(len(images), np.intp)
-    return _shifted(images, ones, ones, 1)
+    return _shifted(images, ones, ones, out)
 
 
 @transform(moves=True)
@@ -57,55 +57,83 @@ def rot180(images: Images) -> Images:
 
 @transform(moves=True)
 def jitter(
-    images: Images, draws: Draws, *, pixels: Annotated[int, Param("Most pixels", min=0, max=256, pixels=True)] = 2
+    images: Images,
+    draws: Draws,
+    out: Floats,
+    *,
+    pixels: Annotated[int, Param("Most pixels", min=0, max=256, pixels=True)] = 2,
 ) -> Floats:
     """Shift by a random whole number of pixels each way."""
-    return _shifted(images, draws.integers(-pixels, pixels, 0), draws.integers(-pixels, pixels, 1), pixels)
+    return _shifted(images, draws.integers(-pixels, pixels, 0), draws.integers(-pixels, pixels, 1), out)
 
 
 @transform(moves=True)
 def rotate(
-    images: Images, draws: Draws, *, degrees: Annotated[float, Param("Most degrees", min=0, max=180)] = 15.0
+    images: Images,
+    draws: Draws,
+    out: Floats,
+    *,
+    degrees: Annotated[float, Param("Most degrees", min=0, max=180)] = 15.0,
 ) -> Floats:
     """Turn by a random angle either way."""
     angle = np.radians(draws.uniform(-degrees, degrees))
     cos, sin = np.cos(angle), np.sin(angle)
     linear = np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)
-    return kernels.warp(images, kernels.about_centre(linear, images), kernels.medians(images))
+    return kernels.warp(images, kernels.about_centre(linear, images), kernels.medians(images), out)
 
 
 @transform(moves=True)
 def zoom(
-    images: Images, draws: Draws, *, amount: Annotated[float, Param("Most change in scale", min=0, max=0.9)] = 0.15
+    images: Images,
+    draws: Draws,
+    out: Floats,
+    *,
+    amount: Annotated[float, Param("Most change in scale", min=0, max=0.9)] = 0.15,
 ) -> Floats:
     """Scale about the centre by a random factor within 1 ± amount."""
     linear = np.eye(2) / draws.uniform(1 - amount, 1 + amount)[:, None, None]
-    return kernels.warp(images, kernels.about_centre(linear, images), kernels.medians(images))
+    return kernels.warp(images, kernels.about_centre(linear, images), kernels.medians(images), out)
 
 
 @transform(moves=True)
 def cutout(
-    images: Images, draws: Draws, *, side: Annotated[float, Param("Share of each side", min=0.01, max=1)] = 0.3333
+    images: Images,
+    draws: Draws,
+    out: Floats,
+    *,
+    side: Annotated[float, Param("Share of each side", min=0.01, max=1)] = 0.3333,
 ) -> Floats:
     """Cover a random box with the median."""
     count, height, width, channels = images.shape
     box = max(1, round(height * side)), max(1, round(width * side))
-    covered = images.astype(np.float32, order="C")
+    out[:] = images
     tops, lefts = draws.integers(0, height - box[0], 0), draws.integers(0, width - box[1], 1)
-    boxes = sliding_window_view(covered.reshape(count, height, -1), (box[0], box[1] * channels), (1, 2), writeable=True)
+    boxes = sliding_window_view(out.reshape(count, height, -1), (box[0], box[1] * channels), (1, 2), writeable=True)
     boxes[np.arange(count), tops, lefts * channels] = np.tile(kernels.medians(images)[:, 0], box[1])
-    return covered
+    return out
 
 
-def _shifted(images: Images, down: Array, right: Array, reach: int) -> Floats:
+def _shifted(images: Images, down: Array, right: Array, out: Floats) -> Floats:
     count, height, width, channels = images.shape
-    line, side = width * channels, reach * channels
-    fill = np.tile(kernels.medians(images)[:, 0], width + 2 * reach)
-    padded = np.empty((count, height + 2 * reach, line + 2 * side), np.float32)
-    padded[:, :reach] = padded[:, reach + height :] = fill
-    padded[..., :side] = padded[..., side + line :] = fill[..., :side]
-    padded[:, reach : reach + height, side : side + line] = images.reshape(count, height, line)
-    if count == 1:  # a large image comes alone, and needs no second copy
-        return padded[:, reach - down[0] :, side - right[0] * channels :][:, :height, :line].reshape(images.shape)
-    windows = sliding_window_view(padded, (height, line), axis=(1, 2))
-    return windows[np.arange(count), reach - down, side - right * channels].reshape(images.shape)
+    down, right = down.clip(-height, height), right.clip(-width, width) * channels
+    line, above, beside = width * channels, np.abs(down).max(), np.abs(right).max()
+    fills = np.tile(kernels.medians(images)[:, 0], width)
+    sources, targets = images.reshape(count, height, line), out.reshape(count, height, line)
+    if kernels.is_small(images):
+        padded = np.empty((count, height + 2 * above, line + 2 * beside), np.float32)
+        padded[:] = np.tile(fills, 3)[..., : padded.shape[2]]
+        padded[:, above : above + height, beside : beside + line] = sources
+        windows = sliding_window_view(padded, (height, line), axis=(1, 2))
+        targets[:] = windows[np.arange(count), above - down, beside - right]
+        return out
+    for source, target, fill, y, x in zip(sources, targets, fills, down.tolist(), right.tolist(), strict=True):
+        (from_y, to_y, bare_y), (from_x, to_x, bare_x) = _spans(y, height), _spans(x, line)
+        target[to_y, to_x], target[bare_y], target[:, bare_x] = source[from_y, from_x], fill, fill[:, bare_x]
+    return out
+
+
+def _spans(shift: int, length: int) -> tuple[slice, slice, slice]:
+    """Along one axis: what stays in view, where it lands, and what is left bare."""
+    if shift >= 0:
+        return slice(0, length - shift), slice(shift, length), slice(0, shift)
+    return slice(-shift, length), slice(0, length + shift), slice(length + shift, length)

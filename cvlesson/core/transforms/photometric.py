@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from cvlesson.core import kernels
-from cvlesson.core.data import Array, Floats, Images, Levels, flat, floats
+from cvlesson.core.data import BYTE, Array, Floats, Images, Levels, flat, floats
 from cvlesson.core.draws import Draws
 from cvlesson.core.registry import Param, transform
 from cvlesson.core.steps.filters import KernelSize
@@ -13,10 +13,14 @@ from cvlesson.core.steps.filters import KernelSize
 
 @transform()
 def brightness(
-    images: Images, levels: Levels, *, offset: Annotated[float, Param("Levels to add", min=-255, max=255)] = 25.0
+    images: Images,
+    levels: Levels,
+    out: Floats,
+    *,
+    offset: Annotated[float, Param("Levels to add", min=-255, max=255)] = 25.0,
 ) -> Floats:
     """Add a fixed offset."""
-    return _relit(images, levels, np.ones(len(images)), np.full(len(images), offset * levels.span / 255))
+    return _relit(images, levels, np.ones(len(images)), np.full(len(images), offset * levels.span / 255), out)
 
 
 @transform()
@@ -24,11 +28,12 @@ def exposure(
     images: Images,
     levels: Levels,
     draws: Draws,
+    out: Floats,
     *,
     offset: Annotated[float, Param("Most levels", min=0, max=255)] = 40.0,
 ) -> Floats:
     """Add a random offset either way."""
-    return _relit(images, levels, np.ones(len(images)), draws.uniform(-offset, offset) * levels.span / 255)
+    return _relit(images, levels, np.ones(len(images)), draws.uniform(-offset, offset) * levels.span / 255, out)
 
 
 @transform()
@@ -36,12 +41,13 @@ def contrast(
     images: Images,
     levels: Levels,
     draws: Draws,
+    out: Floats,
     *,
     amount: Annotated[float, Param("Most change in contrast", min=0, max=1)] = 0.4,
 ) -> Floats:
     """Stretch about the image's mean by a random factor within 1 ± amount."""
     factors = draws.uniform(1 - amount, 1 + amount)
-    return _relit(images, levels, factors, kernels.means(images) * (1 - factors))
+    return _relit(images, levels, factors, kernels.means(images) * (1 - factors), out)
 
 
 @transform()
@@ -56,9 +62,9 @@ def noise(
 
 
 @transform()
-def blur(images: Images, *, size: KernelSize = 5) -> Floats:
+def blur(images: Images, out: Floats, *, size: KernelSize = 5) -> Floats:
     """Apply a Gaussian filter."""
-    return kernels.gaussian(images, size)
+    return kernels.gaussian(images, size, out)
 
 
 @transform()
@@ -67,16 +73,18 @@ def invert(images: Images, levels: Levels) -> Images:
     return kernels.inverted(images, levels)
 
 
-def _relit(images: Images, levels: Levels, factors: Array, offsets: Array) -> Floats:
+def _relit(images: Images, levels: Levels, factors: Array, offsets: Array, out: Floats) -> Floats:
     """Each image times its factor, plus its offset."""
-    if images.dtype == np.uint8 and not kernels.is_small(images):
-        import cv2
+    if images.dtype != np.uint8 or levels != BYTE or kernels.is_small(images):
+        np.multiply(images, floats(factors)[:, None, None, None], out=out, dtype=np.float32)
+        out += floats(offsets)[:, None, None, None]
+        return out.clip(levels.black, levels.white, out=out)
+    import cv2
 
-        lines = zip(flat(images), factors.tolist(), offsets.tolist(), strict=True)
-        done = [cv2.addWeighted(line, factor, line, 0, offset, dtype=cv2.CV_32F) for line, factor, offset in lines]
-        values = (np.array(done) if done[1:] else done[0]).reshape(images.shape)
-    else:
-        values = images.astype(np.float32)
-        values *= floats(factors)[:, None, None, None]
-        values += floats(offsets)[:, None, None, None]
-    return values.clip(levels.black, levels.white, out=values)
+    for line, target, factor, offset in zip(flat(images), flat(out), factors.tolist(), offsets.tolist(), strict=True):
+        cv2.addWeighted(line, factor, line, 0, offset, target, cv2.CV_32F)
+        if offset < 0:
+            cv2.threshold(target, 0, 0, cv2.THRESH_TOZERO, target)
+        if 255 * factor + offset > 254:
+            cv2.threshold(target, 255, 0, cv2.THRESH_TRUNC, target)
+    return out
