@@ -64,7 +64,7 @@ class Data(NamedTuple):
         """The images and label indices of `train`, `validation` or `test`; large ones at the size of a recipe."""
         sizings = [size.sizing] if size else []
         rows = self.sized(lambda default: sizings).rows.take(self._where(name))
-        return rows.sized.get(sizings[0], rows.images) if sizings else rows.images, rows.labels
+        return rows.at(size.sizing if size else None), rows.labels
 
     def ids(self, name: str) -> Array:
         """Where the images of a part came from: paths relative to the data, or row numbers."""

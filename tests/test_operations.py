@@ -46,6 +46,7 @@ def test_every_step_keeps_the_contract(name, images):
     call = Call("step", name, (1,) if name == "pool" and min(images.shape[1:3]) < 2 else ())
     stage = Stage.fit(call, Levels.of(images), lambda: Sample(images))
     assert_contract(lambda batch, _: stage(batch), images)
+    assert (stage(images).ndim == 2) == call.operation.flattens
 
 
 @pytest.mark.filterwarnings("error")

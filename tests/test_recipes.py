@@ -18,7 +18,7 @@ from cvlesson.core.registry import operations
 
 IMAGES, LABELS = arrows(20, size=(12, 14), colour=True)
 DATA = cvlesson.load(IMAGES, LABELS, group_by="none")
-FLATTENING = ["hog", "pca", "whiten"]
+FLATTENING = [name for name, step in operations("step").items() if step.flattens]
 
 
 @given(
@@ -91,6 +91,16 @@ def test_layouts_and_scales_that_programs_pass_give_one_result():
         np.testing.assert_allclose(recipe.transform(form), wanted, atol=1e-3)
     with pytest.raises(cvlesson.InputError, match=r"image\[None\]"):
         recipe.transform(IMAGES[0])
+
+
+def test_flat_features_get_a_probe_that_takes_them_and_a_recipe_its_own(cli, digits):
+    def probe(command):
+        return cli.tables(command, "--data", digits)["result"][0]["probe"]
+
+    assert probe("augment --repr hog --try hflip") == "kernel"
+    assert probe("sweep --repr pca:9 --probe linear --save r.npz") == "linear"
+    assert probe("sweep --recipe r.npz") == probe("augment --recipe r.npz --try hflip") == "linear"
+    assert probe("augment --repr norm --try hflip").startswith("conv")
 
 
 def test_a_recipe_works_in_a_scikit_learn_pipeline():

@@ -54,6 +54,8 @@ def write_representation(session: Session, output: "Output", question: Question)
             f"--out writes one representation, not {len(question.pipelines)}", "give one --repr or --recipe"
         )
     pipeline, notes = question.pipelines[0], list[Note]()
+    if question.probes:
+        notes.append(Note("warning", "unused-option", "--out scores nothing, so --probe has no effect."))
     if recipe := pipeline.fitted:
         if session.options.data:
             session.refuse("applying a recipe, which makes no split", "split")
@@ -66,7 +68,7 @@ def write_representation(session: Session, output: "Output", question: Question)
     rows = replace(subject.rows, images=fitter.view(pipeline, subject.rows), sized={})
     size = rows_per_chunk(rows.images, _STREAMED_VALUES // max(1, int(np.prod(recipe.shape)) // rows.images[0].size))
     pieces = (rows.take(np.arange(chunk.start, chunk.stop)) for chunk in slices(len(rows), size))
-    write(session, output, pieces, [*subject.notes, *sizing_notes(subject, [pipeline])], recipe)
+    write(session, output, pieces, [*subject.notes, *notes, *sizing_notes(subject, [pipeline])], recipe)
 
 
 def write_augmented(output: "Output", subject: Subject, pipeline: Pipeline, policy: Policy) -> None:

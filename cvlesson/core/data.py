@@ -1,6 +1,6 @@
 """Labelled rows of images, and the range of their values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -81,7 +81,11 @@ class Rows:
         where = slice(chosen[0], chosen[-1] + 1) if is_run else chosen
         columns = {name: getattr(self, name) for name in ("images", "labels", "ids", "parts", "groups", "masks")}
         taken: dict[str, Any] = {name: column[where] for name, column in columns.items() if column is not None}
-        return replace(self, sized={call: images[where] for call, images in self.sized.items()}, **taken)
+        return replace(self, sized=_Taken(self.sized, where) if self.sized else {}, **taken)
+
+    def at(self, sizing: "Call | None") -> Images:
+        """The images at one of their sizings; for any other call, as they are."""
+        return self.images if sizing is None or sizing == self.sizing else self.sized.get(sizing, self.images)
 
     def without_pixels(self) -> "Rows":
         """For dealing, which takes rows without needing to copy their images."""
@@ -89,6 +93,22 @@ class Rows:
 
     def class_counts(self) -> Indices:
         return np.bincount(self.labels, minlength=len(self.classes))
+
+
+class _Taken(Mapping["Call", Images]):
+    """Some rows of each sizing. Most sizings are never asked for, so none is copied until it is."""
+
+    def __init__(self, whole: "Mapping[Call, Images]", where: slice | Indices) -> None:
+        self._whole, self._where = whole, where
+
+    def __getitem__(self, call: "Call") -> Images:
+        return self._whole[call][self._where]
+
+    def __iter__(self) -> "Iterator[Call]":
+        return iter(self._whole)
+
+    def __len__(self) -> int:
+        return len(self._whole)
 
 
 class Examples(NamedTuple):

@@ -145,7 +145,7 @@ class Split:
                 train, held = (self.where(TRAIN), self.where(TEST)) if fold == _TEST else self.choosing[fold]
             whole = fold == _TEST or np.array_equal(train, self.where(TRAIN))
             fitter = self.fitter if whole else Fitter(self._rows.take(train), self.seed, self.balanced)
-            self._benches.setdefault(fold, (fitter, self._rows.take(held)))
+            self._benches.setdefault(fold, (fitter, fitter.train if fold == _ALL_FOLDS else self._rows.take(held)))
         return self._benches[fold]
 
     def _run(self, tasks: Sequence[tuple[int, Trial]], title: str) -> list[Outcome]:

@@ -147,7 +147,7 @@ class Fitter:
     @staticmethod
     def _entry(chain: Chain, rows: Rows) -> Images:
         first = chain[0].sizing if chain and isinstance(chain[0], Recipe) else next(iter(chain), None)
-        return rows.sized.get(first, rows.images) if isinstance(first, Call) else rows.images
+        return rows.at(first if isinstance(first, Call) else None)
 
     def _once(self, store: dict[Hashable, Any], key: Hashable, make: Callable[[], Value]) -> Value:
         if key not in store:
@@ -187,9 +187,8 @@ class Fitter:
     def _examples(self, chain: Chain, trial: Trial) -> tuple[Examples, Indices]:
         """The training rows and their copies, and the row that each came from."""
         values, labels, origins = self._values(chain, self.train), self.train.labels, np.arange(len(self.train))
-        source = self._entry(chain, self.train)
-        copies = list(copies_of(self.train, source, trial.setup, self.levels, self.seed, trial.copies))
-        if copies:
+        source = self._entry(chain, self.train) if trial.setup.moves else self.train.images
+        if copies := list(copies_of(self.train, source, trial.setup, self.levels, self.seed, trial.copies)):
             images, *columns = zip((source, labels, origins), *copies, strict=True)
             labels, origins = map(np.concatenate, columns)
             if _is_too_large(chain, len(labels)):

@@ -33,6 +33,10 @@ class Pipeline(NamedTuple):
         """The leading letterbox or resize, which files go through while they are decoded."""
         return self.calls[0] if self.calls and self.calls[0].operation.sizing else None
 
+    @property
+    def flattens(self) -> bool:
+        return any(call.operation.flattens for call in self.calls)
+
 
 class Move(NamedTuple):
     """A transform, and what it does about labels."""

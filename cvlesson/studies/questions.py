@@ -69,19 +69,23 @@ class Question(NamedTuple):
             self.setups or fallback.setups,
         )
 
+    @property
+    def _recipes_probe(self) -> list[str]:
+        """What a lone recipe was chosen with."""
+        recipe = self.pipelines[0].fitted if len(self.pipelines) == 1 else None
+        return [recipe.probe] if recipe and recipe.probe else []
+
     def comparison(self, presets: Presets) -> "Comparison":
         from cvlesson.studies.comparing import Comparison
 
-        only_a_recipe = len(self.pipelines) == 1 and self.pipelines[0].fitted
-        chosen_with = [only_a_recipe.probe] if only_a_recipe and only_a_recipe.probe else []
-        full = self.or_else(presets.compared, chosen_with or presets.compare_probes)
+        full = self.or_else(presets.compared, self._recipes_probe or presets.compare_probes)
         return Comparison(full.representations, full.probes)
 
     def sweep(self, presets: Presets) -> "Sweep":
         from cvlesson.studies.sweeping import Sweep
 
         searches = not (self.representations or presets.swept)
-        full = self.or_else(presets.swept, [] if searches else [presets.sweep_probe])
+        full = self.or_else(presets.swept, [] if searches else self._recipes_probe or [presets.sweep_probe])
         return Sweep(full.pipelines, full.calls)
 
     def augmentation(
@@ -93,7 +97,10 @@ class Question(NamedTuple):
             raise InputError("--slices needs --train-size", "say how many training images a slice holds")
         if min(1 if count is None else count for count in (train_size, slices)) < 1:
             raise InputError("--train-size and --slices must be at least 1", "give a larger number")
-        full = self.or_else([presets.augmented], [presets.augment_probe], presets.setups)
+        probes = [presets.augment_probe]
+        if any(p.flattens for p in self.pipelines) and not parse_probes(probes[0])[0].operation.takes_flat:
+            probes = self._recipes_probe or [presets.sweep_probe]
+        full = self.or_else([presets.augmented], probes, presets.setups)
         listed = self.setups or Question.parse(setups=presets.audited).setups or full.setups
         audited: dict[Call, str] = {}
         for setup in listed:

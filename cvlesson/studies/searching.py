@@ -1,6 +1,7 @@
 """The automatic search: sizing, steps and probe, in stages of at most nine candidates, on validation alone."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from cvlesson.core import stats
@@ -16,7 +17,6 @@ STAGE_SIZE = 9
 MOST_FITTED, MOST_SCORED, MOST_CROSSED = 3000, 2000, 2000  # more is sampled while choosing, never for the winner
 TOLD_APART = 0.1  # the p-value under which a longer pipeline has earned its steps
 KERNEL, CONV = Call("probe", "kernel"), Call("probe", "conv")
-_FLATTENING = ("hog", "pca", "whiten")
 
 Steps = tuple[Call, ...]
 
@@ -56,7 +56,7 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
         after = _steps("hog" if may_flatten else "norm")
         found = stage("sizing", [(call, *after) for call in _distinct_sizings(subject)])
         lead = _as_good_as_the_best(found)[0].trial.pipeline.calls[:1]  # the default sizing comes first
-    shape = (rows.sized[lead[0]] if lead else rows.images).shape[1:]
+    shape = rows.at(lead[0] if lead else None).shape[1:]
     first = stage("steps", [lead + steps for steps in _first_steps(shape, may_flatten)])
     core = _simplest(first).trial.pipeline.calls[len(lead) :]
     best = _simplest(first + stage("refining", [lead + steps for steps in _refinements(core, shape, may_flatten)]))
@@ -65,7 +65,7 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
     finalists = stage("probe", [calls, lead] if probes else [calls], probes or plain)
     if not probes:
         # `conv` makes its own features, so it takes the steps before any that flattens, or a plain blur.
-        whole = calls[: next((i for i, call in enumerate(calls) if call.name in (*_FLATTENING, "zca")), len(calls))]
+        whole = tuple(takewhile(lambda call: not call.operation.flattens, calls))
         finalists += [
             first[0],
             *stage("probe", [lead, lead + _steps("blur:3"), lead + _steps("blur:5"), whole], [CONV]),
@@ -103,7 +103,7 @@ def _distinct_sizings(subject: Subject) -> list[Call]:
     """Without a view that equals an earlier one, as the resize of square images equals their letterbox."""
     train, seen = subject.split.fitter.train, dict[bytes, Call]()
     for call in sizings(train.sizing):
-        seen.setdefault(train.sized[call][:: len(train) // 256 + 1].tobytes(), call)
+        seen.setdefault(train.at(call)[:: len(train) // 256 + 1].tobytes(), call)
     return list(seen.values())
 
 
@@ -134,6 +134,6 @@ def _refinements(core: Steps, shape: tuple[int, ...], may_flatten: bool) -> list
         found += [_steps(f"blur:{size}") + core[1:] for size in (5, 7)]
     else:
         found.append(_steps("blur:7") + core)
-    if may_flatten and not set(names) & set(_FLATTENING):
+    if may_flatten and not Pipeline.of(core).flattens:
         found.append(core + _steps("pca"))
     return [steps for steps in found if len({call.name for call in steps}) == len(steps)][:STAGE_SIZE]

@@ -73,7 +73,7 @@ def _sobel_matrices(side: int) -> tuple[Floats, Floats]:
     return floats(smooth), floats(slope)
 
 
-@step(levels=UNIT)
+@step(levels=UNIT, flattens=True)
 def hog(images: Images, levels: Levels, *, cell: Annotated[int, Param("Cell side", min=1, max=256)] = 4) -> Floats:
     """Flatten to histograms of oriented gradients: 9 bins, blocks of 2x2 cells, L2-Hys."""
     values = np.multiply(images, 255 / levels.span, dtype=np.float32)

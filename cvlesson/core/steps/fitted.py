@@ -39,13 +39,13 @@ def channel_norm(train: Sample) -> Projection:
     return Projection(np.tile(floats(mean), len(means)), np.tile(_inverse_deviation(variance, mean), len(means)))
 
 
-@step(levels=_about_zero, takes_flat=True)
+@step(levels=_about_zero, takes_flat=True, flattens=True)
 def pca(train: Sample, *, k: Components = None) -> Projection:
     """Flatten to the leading principal components of the training images."""
     return Projection(train.mean, axes=_leading(train, k).axes)
 
 
-@step(levels=STANDARD, takes_flat=True)
+@step(levels=STANDARD, takes_flat=True, flattens=True)
 def whiten(train: Sample, *, k: Components = None) -> Projection:
     """Flatten to the leading principal components, each scaled to deviation 1."""
     variances, axes = _leading(train, k)

@@ -72,7 +72,8 @@ def pool(images: Images, *, size: Annotated[int, Param("Block side", min=1, max=
     # Bilinear sampling halfway between two pixels is their mean, and far quicker than OpenCV's area filter.
     lines = whole_blocks.reshape(-1, *whole_blocks.shape[2:])
     halved = cv2.addWeighted(lines[::2], 0.5, lines[1::2], 0.5, 0, dtype=cv2.CV_32F)
-    return cv2.resize(halved, (target.width, len(halved))).reshape(len(images), target.height, target.width, -1)
+    means = cv2.resize(halved, (target.width, len(halved)))
+    return floats(means).reshape(len(images), target.height, target.width, -1)
 
 
 @lru_cache(maxsize=64)
