@@ -141,7 +141,7 @@ def test_flat_images_group_by_level_alone():
 
 @pytest.mark.parametrize("levels", [np.zeros(20_000), np.arange(20_000.0)], ids=["equal", "all different"])
 def test_flat_sets_need_no_search(levels, monkeypatch):
-    monkeypatch.setattr(lookalikes, "_most_alike", None)
+    monkeypatch.setattr(lookalikes, "most_alike", None)
     assert np.array_equal(find_groups(levels[:, None, None, None] * np.ones((4, 4, 1))), levels)
 
 
@@ -184,10 +184,8 @@ def test_a_large_set_is_searched_in_cells_alike_on_any_count_of_cores(monkeypatc
 
 
 def test_a_crowd_of_look_alikes_is_never_searched_all_at_once(monkeypatch):
-    sizes, search = [], lookalikes._most_alike
+    sizes, search = [], lookalikes.most_alike
     monkeypatch.setattr(lookalikes, "_LARGEST_SEARCH", 500)
-    monkeypatch.setattr(
-        lookalikes, "_most_alike", lambda store, *rest: sizes.append(len(store)) or search(store, *rest)
-    )
+    monkeypatch.setattr(lookalikes, "most_alike", lambda store, *rest: sizes.append(len(store)) or search(store, *rest))
     find_groups(scenes(1, side=8) + np.arange(2000.0)[:, None, None, None])
     assert max(sizes) <= 500

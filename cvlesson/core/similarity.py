@@ -10,7 +10,9 @@ from hashlib import sha256
 import numpy as np
 
 from cvlesson.core.data import Floats, Images, Indices
-from cvlesson.core.lookalikes import NEIGHBOURS, Closest, closest, has_pattern
+from cvlesson.core.lookalike_backdrops import cameras
+from cvlesson.core.lookalike_spectra import has_pattern
+from cvlesson.core.lookalikes import NEIGHBOURS, Closest, closest
 from cvlesson.core.parallel import gather
 
 _FEWEST_PIXELS = 16  # smaller images resemble each other by accident
@@ -18,9 +20,10 @@ _ROUNDING = 1e-5  # float32 tells no smaller distances apart
 _COPY_DISTANCE = 3e-4  # what rounding to bytes leaves, far below any sensor's noise
 _TWIN_FACTOR = 6  # a distance is seldom this many times that of the amplitudes, unless the picture has moved far
 _RARE_KIN_RISK = 0.02  # the chance of a false link in a set without kin, if the power law holds
-_COMMON_KIN_RISK = 0.5  # sets without kin start to collapse at about 0.7
+_COMMON_KIN_RISK = 0.5  # tight classes start to pass for sources at about 0.6
 _DOUBT = 50  # imagined images without kin, so that a handful cannot pass for a set of re-shots
 _CERTAIN = 100  # a surprise that passes in a set of any size
+_STRAY_FACTOR = 2.5
 _ROUNDS = 3  # groups may nest: copies of shots of one object
 
 
@@ -42,7 +45,10 @@ def find_groups(images: Images) -> Indices:
     compared = np.flatnonzero(has_pattern(images)[firsts])
     if len(compared) >= 3:
         leaders[compared] = compared[_leaders(closest(images, firsts[compared]))]
-    return np.unique(leaders, return_inverse=True)[1][copies]
+    # One image speaks for each group, so that the shots of a few like objects do not pass for a camera's frames.
+    speakers, groups = np.unique(leaders, return_inverse=True)
+    _, starts, merged = np.unique(cameras(images, firsts[speakers]), return_index=True, return_inverse=True)
+    return np.unique(starts[merged], return_inverse=True)[1][groups][copies]
 
 
 def _leaders(near: Closest) -> Indices:
@@ -64,7 +70,16 @@ def _leaders(near: Closest) -> Indices:
         circles = ([row, *near.others[row, : last + 1].tolist()] for row, last in np.transpose(gaps).tolist())
         leaders = _joined(leaders, zip(circles, surprises[gaps].tolist(), strict=True), largest)
         surprises[gaps] = 0
-    return leaders
+    return _joined(leaders, _strays(near, leaders), largest)
+
+
+def _strays(near: Closest, leaders: Indices) -> list[tuple[list[int], float]]:
+    """Where most images have kin, a lone one about as near to another as kin are is likely a poor shot of it."""
+    nearest, is_lone = near.distances[:, 0], np.bincount(leaders)[leaders] == 1
+    if is_lone.mean() > 0.5:
+        return []
+    rows = np.flatnonzero(is_lone & (nearest < _STRAY_FACTOR * np.median(nearest[~is_lone])))
+    return [([row, int(near.others[row, 0])], _CERTAIN) for row in rows.tolist()]
 
 
 def _surprises(near: Closest, rows: slice) -> Floats:
@@ -91,7 +106,7 @@ def _beyond_chance(surprises: Floats) -> Indices:
     """
     order = np.argsort(-surprises, kind="stable")
     share = np.arange(1, len(order) + 1) / (len(order) + _DOUBT)
-    passing = np.flatnonzero(surprises[order] > -np.log(share * (_RARE_KIN_RISK + _COMMON_KIN_RISK * share**2)))
+    passing = np.flatnonzero(surprises[order] > -np.log(share * (_RARE_KIN_RISK + _COMMON_KIN_RISK * share)))
     return order[: passing.max(initial=-1) + 1]
 
 

@@ -1,0 +1,72 @@
+"""Finds the frames of fixed cameras by their backdrop.
+
+Such frames may show anything in the middle, and are too many for a gap to show among an image's neighbours. But
+their rims fall into islands: sets whose neighbours are all each other.
+"""
+
+import numpy as np
+
+from cvlesson.core.data import Floats, Images, Indices, flat
+from cvlesson.core.lookalike_spectra import thinned, thumbnails, unit
+from cvlesson.core.lookalikes import NEIGHBOURS, most_alike
+from cvlesson.core.parallel import gather
+from cvlesson.core.registry import Size
+from cvlesson.core.steps.intensity import norm
+
+_THUMBNAIL = Size(16, 16)
+_RIM = np.pad(np.zeros((12, 12), bool), 2, constant_values=True)
+_SAMPLE_SIZE = 3000
+_REACHES = (3, 5, 8, 12, 16, NEIGHBOURS)
+_FEWEST_FRAMES = 6
+_FEWEST_CAMERAS = 12  # fewer may be classes, each with a ground of its own
+_LARGEST_SHARE = 0.2
+_CLOSED = 0.9  # the share of an island's neighbours that must lie on it
+_COVERED = 0.85  # the share of the set that must lie on islands; a needle that sweeps the rim can reach 0.8
+
+
+def cameras(images: Images, rows: Indices) -> Indices:
+    """For each of `images[rows]`, a number that one camera's frames share. In any other kind of set, all differ."""
+    sample = _rims(images, thinned(rows, _SAMPLE_SIZE))
+    needed = max(_COVERED * len(sample), _FEWEST_CAMERAS * _FEWEST_FRAMES)
+    sample = sample[sample.any(axis=1)]
+    if len(sample) >= needed:
+        islands = _islands(most_alike(sample, sample, NEIGHBOURS + 1)[:, 1:])
+        settled = islands >= 0
+        if settled.sum() >= needed and len(set(islands[settled].tolist())) >= _FEWEST_CAMERAS:
+            # Strays join too: one frame across the split would be the nearest image to all the rest of its camera.
+            return islands[settled][most_alike(sample[settled], _rims(images, rows))[:, 0]]
+    return np.arange(len(rows))
+
+
+def _rims(images: Images, rows: Indices) -> Floats:
+    """The outer pixels in colour, whatever their exposure: rows of length 1, or 0 where they are flat."""
+    return gather(lambda part: unit(norm(flat(thumbnails(images[rows[part]], _THUMBNAIL)[:, _RIM]))), len(rows), 256)
+
+
+def _islands(near: Indices) -> Indices:
+    """The first row of the largest island that each row lies on, or −1. Rows link where each is near to the other."""
+    rows, ranks = np.arange(len(near)), np.arange(near.shape[1])
+    returns = near[near] == rows[:, None, None]
+    mutual_ranks = np.where(returns.any(axis=2), np.maximum(returns.argmax(axis=2), ranks), NEIGHBOURS)
+    mutual_ranks[:, 0] = 0  # a noisy frame is nobody's neighbour, but still belongs with its nearest
+    parts, islands = rows, np.full(len(near), -1)
+    for reach in _REACHES:
+        starts, columns = np.nonzero(mutual_ranks < reach)
+        parts = _connected(parts, starts, near[starts, columns])
+        sizes = np.bincount(parts)[parts]
+        depths = np.minimum(sizes - 1, NEIGHBOURS)
+        inside = ((parts[near] == parts[:, None]) & (ranks < depths[:, None])).sum(axis=1)
+        closed = np.bincount(parts, inside)[parts] >= _CLOSED * sizes * depths
+        islands = np.where(closed & (sizes >= _FEWEST_FRAMES) & (sizes <= _LARGEST_SHARE * len(near)), parts, islands)
+    return islands
+
+
+def _connected(firsts: Indices, starts: Indices, ends: Indices) -> Indices:
+    """The first row of each row's part, once these links are added. Importing SciPy for it would take longer."""
+    firsts = firsts.copy()
+    while (firsts[starts] != firsts[ends]).any():
+        pairs = firsts[starts], firsts[ends]
+        np.minimum.at(firsts, np.maximum(*pairs), np.minimum(*pairs))
+        while (firsts != firsts[firsts]).any():
+            firsts = firsts[firsts]
+    return firsts
