@@ -16,6 +16,7 @@ from cvlesson.core.parallel import slices
 from cvlesson.core.results import Note
 from cvlesson.sources import colour, limits
 from cvlesson.sources.columns import array_column, label_column, one_per_image, parts_of, texts
+from cvlesson.sources.flat_rows import SAMPLED_VALUES, Layout, layout_of
 from cvlesson.sources.listing import Item, Listing, Pixels, blaming, item_pixels
 from cvlesson.sources.roles import Roles
 
@@ -78,18 +79,18 @@ def in_file(
     return Stored(name, shape, dtype, blocks)
 
 
-def _layout(shape: tuple[int, ...]) -> tuple[int, int, int, bool]:
-    """One image's height, width and channels, and whether its channels come first."""
-    match shape:
+def _layout(stored: Stored) -> Layout:
+    match shape := stored.shape[1:]:
         case (values,):
-            squares = ((math.isqrt(values // channels), channels) for channels in (1, 3))
-            return next(((n, n, c, False) for n, c in squares if n * n * c == values), (1, values, 1, False))
+            limits.check_pixels(1, values)
+            sample = next(stored.blocks(1 + SAMPLED_VALUES // values), None) if values else None
+            return Layout(1, values, 1) if sample is None else layout_of(colour.checked(sample))
         case (height, width):
-            return height, width, 1, False
+            return Layout(height, width, 1)
         case (height, width, channels) if channels in _CHANNEL_COUNTS:
-            return height, width, channels, False
+            return Layout(height, width, channels)
         case (channels, height, width) if channels in _CHANNEL_COUNTS:
-            return height, width, channels, True
+            return Layout(height, width, channels, channels_first=True)
     hint = "give N×H×W, N×H×W×C or N×C×H×W with 1, 3 or 4 channels, or N×K"
     raise InputError(f"an item of shape {shape} is not an image", hint)
 
@@ -98,7 +99,7 @@ def array_pixels(stored: Stored) -> Pixels:
     with blaming(stored.name):
         if stored.dtype.kind not in "biuf":
             raise InputError(f"values of type {stored.dtype} are not pixels", "give integers or floats")
-        height, width, channels, channels_first = _layout(stored.shape[1:])
+        height, width, channels, channels_first = layout = _layout(stored)
         if not height * width:
             raise InputError(f"images of {width}x{height} hold no pixels", "check the array's shape")
         limits.check_pixels(height, width)
@@ -109,18 +110,19 @@ def array_pixels(stored: Stored) -> Pixels:
         for block in stored.blocks(min(most, max(rows_that_fit, 2))):
             with blaming(stored.name):
                 values = colour.checked(block)
-            images = values.transpose(0, 2, 3, 1) if channels_first else values.reshape(-1, height, width, channels)
+            if channels_first:
+                values = values.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
+            images = values.reshape(-1, height, width, channels)
             yield np.array([colour.opaque(image) for image in images]) if channels == 4 else images
 
-    return Pixels(batches, lambda rows: [(height, width)] * len(rows), len(stored.shape) == 2 and height == 1)
+    return Pixels(batches, lambda rows: [(height, width)] * len(rows), layout if len(stored.shape) == 2 else None)
 
 
 def array_listing(stored: Stored) -> Listing:
-    pixels, notes = array_pixels(stored), []
-    if len(stored.shape) == 2:
-        height, width, channels, _ = _layout(stored.shape[1:])
-        form = "grey images" if channels == 1 else "colour images, each pixel's channels side by side"
-        notes.append(Note("info", "flat", f"Rows of {stored.shape[1]:,} values are read as {width}x{height} {form}."))
+    pixels = array_pixels(stored)
+    notes = (
+        [Note("info", "flat", f"Rows of {stored.shape[1]:,} values are read as {pixels.flat}.")] if pixels.flat else []
+    )
     return Listing(np.arange(stored.shape[0]), pixels, notes=tuple(notes))
 
 

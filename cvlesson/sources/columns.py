@@ -1,7 +1,8 @@
 """Labels, parts and groups as numbered text, whatever held them."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION, Array, Indices
 from cvlesson.core.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_LOT = re.compile(r"(.*[\W_])?(images[\W_]?(part)?|batch|fold|chunk|shard)[\W_]?\d+", re.IGNORECASE)
 _PART_SPELLINGS = {
     TRAIN: "train|training|trn",
     VALIDATION: "val|valid|validation|validate|dev|eval|publictest",
@@ -27,6 +29,10 @@ class Column(NamedTuple):
 
     def take(self, rows: Array) -> "Column":
         return Column(self.codes[rows], self.names)
+
+    def renamed(self, rename: Callable[[str], str]) -> "Column":
+        """Names that become equal are one, and those that become empty are dropped."""
+        return text_column([*map(rename, self.names), ""]).take(self.codes)
 
     def without_unused_names(self) -> "Column":
         used = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:] > 0
@@ -89,7 +95,7 @@ def label_column(values: Array, count: int, classes: Sequence[str] | None = None
     if classes is not None and len(classes):
         return _in_order_of(classes, column, is_numeric)
     if is_numeric and "-1" in column.names and column.names != ("-1", "1"):
-        return text_column([name if name != "-1" else "" for name in (*column.names, "")]).take(column.codes)
+        return column.renamed(lambda name: "" if name == "-1" else name)
     return column
 
 
@@ -107,8 +113,9 @@ def _in_order_of(classes: Sequence[str], column: Column, is_numeric: bool) -> Co
 
 def part_named(name: str) -> int | None:
     """The part that a folder, file or cell stands for: train, Training Set, seg_test, test1 and the like."""
+    name = unicodedata.normalize("NFKC", name).lower()
     for part, spellings in _PART_SPELLINGS.items():
-        if re.fullmatch(rf"(.*[\W_])?({spellings})([\W_]*(set|data|dataset|images|imgs|split))?\d*\W*", name.lower()):
+        if re.fullmatch(rf"(.*[\W_])?({spellings})([\W_]*(set|data|dataset|images|imgs|split))?\d*\W*", name):
             return part
     return None
 
@@ -117,6 +124,15 @@ def part_in(name: str) -> int | None:
     """The part that any word of a file's path stands for, the last such word first."""
     words = reversed(re.split(r"[\W_]+", name))
     return next((part for word in words if (part := part_named(word)) is not None), None)
+
+
+def says_unlabelled(name: str) -> bool:
+    return name.lower() in ("unlabeled", "unlabelled")
+
+
+def are_lots(folders: Iterable[str]) -> bool:
+    """Whether these folders only divide a download, as images_part_1 and images_part_2 do."""
+    return all(map(_LOT.fullmatch, folders))
 
 
 def parts_of(column: Column) -> Array:

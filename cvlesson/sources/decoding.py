@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from cvlesson.core.data import Array
 from cvlesson.core.errors import InputError
-from cvlesson.sources import colour, limits
+from cvlesson.sources import colour, formats, limits
 from cvlesson.sources.headers import plain_jpeg, plain_png
 from cvlesson.sources.listing import Item, Shape
 from cvlesson.sources.quiet import quietly
@@ -60,6 +60,9 @@ def decode(item: Item, least_side: int | None) -> Picture:
     data = _contents(item) if isinstance(item, str) else item
     if not data:
         raise InputError("empty file")
+    name = item if isinstance(item, str) else ""
+    if name.lower().endswith(formats.RAW_ENDINGS):
+        raise InputError(formats.why_unread(name, data))
     try:
         return _plain_picture(data, least_side) or _any_picture(data, least_side)
     except (InputError, MemoryError):
@@ -67,7 +70,7 @@ def decode(item: Item, least_side: int | None) -> Picture:
     except Image.DecompressionBombError:
         raise InputError(limits.TOO_MANY_PIXELS) from None
     except UnidentifiedImageError:
-        raise InputError("not an image, or in a format that is not read") from None
+        raise InputError(formats.why_unread(name, data)) from None
     except Exception:  # Pillow's parsers raise a dozen types on damaged files.
         raise InputError(_DAMAGED) from None
 
@@ -83,7 +86,8 @@ def shapes_of(items: Sequence[Item]) -> list[Shape]:
 
 
 def _shape(item: Item) -> Shape:
-    if isinstance(item, bytes) or (isinstance(item, str) and Path(item).is_file()):
+    is_file = isinstance(item, str) and Path(item).is_file() and not item.lower().endswith(formats.RAW_ENDINGS)
+    if isinstance(item, bytes) or (isinstance(item, str) and is_file):
         source = io.BytesIO(item) if isinstance(item, bytes) else Path(item).open("rb")  # noqa: SIM115
         with source, suppress(UnidentifiedImageError):
             image = _opened(source)

@@ -14,15 +14,9 @@ from cvlesson.sources.reading import Reading
 Tree = dict[str, list[str]]  # a folder's relative path, empty or ending in a slash -> the names of its files
 Identity = tuple[int, int]  # device, inode
 
-JPEG_ENDINGS = (".jpg", ".jpeg", ".jpe", ".jfif")
-_NETPBM_ENDINGS = (".pbm", ".pgm", ".ppm", ".pnm")
-IMAGE_ENDINGS = (*JPEG_ENDINGS, ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2", *_NETPBM_ENDINGS)
-_TEXT_ENDINGS = (".txt", ".xml", ".json", ".csv", ".tsv", ".md")
-_IMAGE_MAGIC = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0{4}|P[1-6]\s+[#\d]|....ftypavif|\0{3}\x0cjP",
-    re.DOTALL,
+_LITTER = frozenset(
+    ("__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "icon\r", "lost+found")
 )
-_LITTER = frozenset(("__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "icon\r"))
 
 
 def walk(root: Path) -> Tree:
@@ -53,11 +47,12 @@ def _entries(folder: Path) -> tuple[list[str], list[str]]:
         for entry in scan:
             if entry.name[0] == "." or entry.name.lower() in _LITTER:
                 continue
-            target = Path(entry) if entry.is_symlink() else entry
-            if target.is_file() or (isinstance(target, Path) and not target.exists()):
+            if not entry.is_symlink() and entry.is_file():
                 names.append(entry.name)
-            elif target.is_dir():
+            elif (target := Path(entry)).is_dir():
                 folders.append(entry.name)
+            elif target.is_file() or not target.exists():
+                names.append(entry.name)
     return names, folders
 
 
@@ -80,24 +75,6 @@ def divided(tree: Tree, test: Callable[[str], bool]) -> tuple[Tree, list[str]]:
         if len(kept) < len(names):
             others += [folder + name for name in sorted(set(names) - set(kept))]
     return passed, others
-
-
-def starts_as_image(head: bytes) -> bool:
-    return _IMAGE_MAGIC.match(head) is not None
-
-
-def is_image(root: Path, path: str) -> bool:
-    """By its name, or where the name does not say, by its first bytes."""
-    lowered = path.lower()
-    if lowered.endswith(IMAGE_ENDINGS):
-        return True
-    if lowered.endswith(_TEXT_ENDINGS):
-        return False
-    try:
-        with (root / path).open("rb") as file:
-            return starts_as_image(file.read(16))
-    except OSError:
-        return False
 
 
 def selector(reading: Reading) -> Callable[[str], bool]:

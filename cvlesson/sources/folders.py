@@ -7,15 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from cvlesson.core.data import TRAIN, UNUSED
-from cvlesson.core.errors import InputError, a_few, counted
+from cvlesson.core.errors import a_few, counted
 from cvlesson.core.results import Note
-from cvlesson.sources.columns import part_named, text_column
-from cvlesson.sources.files import Tree, divided, is_image, paths_in
+from cvlesson.sources.columns import are_lots, part_named, says_unlabelled, text_column
+from cvlesson.sources.files import Tree, divided, paths_in
+from cvlesson.sources.formats import UNREAD_ENDINGS, is_image
 from cvlesson.sources.listing import Listing, item_pixels
 from cvlesson.sources.masks import masks_in
 from cvlesson.sources.reading import Reading
 
 NOT_IMAGES = "not images"
+CONVERTED = "read from a converted copy"
 _MASKS = "look like masks of other images (--include '*' keeps them)"
 _OUTSIDE = "outside the folders of the parts"
 _WRAPPERS = ("images", "imgs", "data")
@@ -25,10 +27,9 @@ Steps = dict[str, list[str]]  # a folder's path -> the names along it that may y
 
 def read_folder(root: Path, tree: Tree, reading: Reading) -> Listing:
     tree, others = divided(tree, partial(is_image, root))
-    if not tree:
-        found = f", only {a_few(others)}" if others else ""
-        raise InputError(f"{root} holds no images{found}", "give a folder of JPEG, PNG, TIFF, BMP, GIF or WebP files")
     skipped, notes = {NOT_IMAGES: others}, []
+    if originals := _converted_originals(tree):
+        tree, skipped[CONVERTED] = divided(tree, lambda path: path not in originals)
     if (masks := masks_in(tree)) and reading.include:
         text = f"Kept {counted(len(masks), 'file')} that may be masks: {a_few(sorted(masks))}. --exclude drops them."
         notes.append(Note("warning", "masks", text))
@@ -44,7 +45,7 @@ def read_folder(root: Path, tree: Tree, reading: Reading) -> Listing:
         notes.append(Note("info", "layout", f"The classes are the folders inside {wrapper}."))
 
     ids, counts = paths_in(tree), [len(names) for names in tree.values()]
-    classes = text_column([steps[folder][0] if steps[folder] else "" for folder in tree])
+    classes = text_column(_classes({folder: steps[folder] for folder in tree}, parts))
     prefix = f"{root}{os.sep}"
     return Listing(
         ids=np.array(ids),
@@ -55,7 +56,29 @@ def read_folder(root: Path, tree: Tree, reading: Reading) -> Listing:
         skipped=skipped,
         label_hint="put the images in a folder per class, or say where the label is with --label-regex",
         is_filtered=True,
+        are_labels_typed=True,
     )
+
+
+def _classes(steps: Steps, parts: dict[str, int]) -> list[str]:
+    """Each folder's class. A part with one folder that training lacks, such as test/unknown, has no labels."""
+    classes = {folder: names[0] if names and not says_unlabelled(names[0]) else "" for folder, names in steps.items()}
+    if are_lots(filter(None, classes.values())):
+        return [""] * len(classes)
+    held = {part: {classes[folder] for folder in parts if parts[folder] == part} for part in set(parts.values())}
+    trained = held.get(TRAIN, set())
+    blind = {part for part, names in held.items() if len(trained) > 1 and len(names) == 1 and not names & trained}
+    return ["" if parts.get(folder) in blind else name for folder, name in classes.items()]
+
+
+def _converted_originals(tree: Tree) -> set[str]:
+    """a.heic or a.dng beside a.jpg."""
+    originals = set()
+    for folder, names in tree.items():
+        if unread := {name for name in names if name.lower().endswith(UNREAD_ENDINGS)}:
+            stems = {name.rpartition(".")[0] for name in names if name not in unread}
+            originals |= {folder + name for name in unread if name in stems or name.rpartition(".")[0] in stems}
+    return originals
 
 
 def _unwrapped(steps: Steps) -> tuple[str, Steps]:

@@ -13,6 +13,7 @@ from cvlesson.sources.files import selector
 from cvlesson.sources.listing import Batch, Listing, Pixels
 from cvlesson.sources.reading import Reading
 from cvlesson.sources.roles import GROUPINGS_WITHOUT_COLUMN
+from cvlesson.sources.spellings import in_one_spelling
 
 _UNLABELLED = "no label"
 _UNMATCHED = "not matched by --label-regex"
@@ -27,6 +28,8 @@ def settled(name: str, listing: Listing, reading: Reading) -> Listing:
         if not len(listing.ids):
             raise InputError(f"--include and --exclude leave no image of {name}", "globs match paths, or ids")
     listing = _labelled(name, listing, reading)
+    if reading.split_column == "none":
+        listing = listing._replace(parts=None)
     if reading.group_regex is not None:
         if reading.group_by != "auto":
             raise InputError("--group-regex and --group-by both say how to group", "give one of them")
@@ -42,6 +45,9 @@ def _labelled(name: str, listing: Listing, reading: Reading) -> Listing:
         labels, reason = _captured("--label-regex", reading.label_regex, listing.ids), _UNMATCHED
     else:
         labels, reason = labels_of(listing), _UNLABELLED
+    if listing.are_labels_typed or reading.label_regex is not None:
+        labels, notes = in_one_spelling(labels, listing.ids)
+        listing = listing._replace(notes=(*listing.notes, *notes))
     listing = listing._replace(labels=labels)
     known = labels.codes >= 0
     if known.all() or not (reading.need_labels or reason == _UNMATCHED):
@@ -89,7 +95,7 @@ def _only(listing: Listing, kept: Array) -> Listing:
             if len(chosen):
                 yield [batch[index] for index in chosen] if isinstance(batch, list) else batch[chosen]
 
-    chosen_pixels = Pixels(batches, lambda sample: pixels.shapes(rows[sample]), pixels.are_features)
+    chosen_pixels = Pixels(batches, lambda sample: pixels.shapes(rows[sample]), pixels.flat)
     return columns_at(listing, rows)._replace(pixels=chosen_pixels)
 
 

@@ -12,6 +12,7 @@ from cvlesson.core.errors import InputError
 from cvlesson.core.parallel import slices
 from cvlesson.core.results import Note
 from cvlesson.sources.columns import Column, text_column
+from cvlesson.sources.flat_rows import Layout
 
 Item = str | bytes | Array  # a file's path, a file's contents, or H×W×C pixels
 Batch = Images | list[Item]
@@ -21,7 +22,7 @@ Shape = tuple[int, int]  # height, width
 class Pixels(NamedTuple):
     batches: Callable[[int], Iterator[Batch]]  # all images in order, at most this many at a time
     shapes: Callable[[Indices], list[Shape]]  # of those of these ascending rows whose headers can be read
-    are_features: bool = False  # rows of values that make no picture, and so are never sized
+    flat: Layout | None = None  # how rows of values were made into pictures
 
 
 class Listing(NamedTuple):
@@ -34,6 +35,7 @@ class Listing(NamedTuple):
     skipped: Mapping[str, list[str]] = {}
     label_hint: str = "give each image a label"
     is_filtered: bool = False  # the reader has applied --include and --exclude to its files
+    are_labels_typed: bool = False  # by hand, so that one class may have several spellings
 
 
 @contextmanager
@@ -62,6 +64,9 @@ def joined(listings: Sequence[Listing], parts: Sequence[int | None]) -> Listing:
     first = listings[0]
     if len(listings) == 1:
         return first
+    if len(layouts := list(dict.fromkeys(one.pixels.flat for one in listings if one.pixels.flat))) > 1:
+        cause = f"the parts' rows differ: some look like {layouts[0]}, and others like {layouts[1]}"
+        raise InputError(cause, "save the images in an NPZ file, as N×H×W×C")
     counts = [len(listing.ids) for listing in listings]
     starts = list(accumulate(counts, initial=0))
 
@@ -82,10 +87,11 @@ def joined(listings: Sequence[Listing], parts: Sequence[int | None]) -> Listing:
     are_numbered = all(listing.ids.dtype.kind in "iu" for listing in listings)
     return first._replace(
         ids=np.arange(starts[-1]) if are_numbered else np.concatenate([one.ids.astype(str) for one in listings]),
-        pixels=Pixels(batches, shapes, first.pixels.are_features),
+        pixels=Pixels(batches, shapes, first.pixels.flat),
         labels=_joined_column([listing.labels for listing in listings], counts),
         parts=np.concatenate(known_parts) if len(known_parts) == len(listings) else None,
         groups=_joined_column([listing.groups for listing in listings], counts),
+        are_labels_typed=any(listing.are_labels_typed for listing in listings),
         notes=tuple(dict.fromkeys(note for listing in listings for note in listing.notes)),
     )
 

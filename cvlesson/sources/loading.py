@@ -134,7 +134,7 @@ def _commonest(shapes: list[Shape]) -> Shape | None:
 def _automatic_plan(listing: Listing, sizings: Sizings) -> Plan:
     shapes = _sampled_shapes(listing)
     usual = _commonest(shapes)
-    if listing.pixels.are_features:
+    if listing.pixels.flat and listing.pixels.flat.height == 1:  # values that make no picture are never sized
         return Plan(usual, None)
     aspect = sorted(width / height for height, width in shapes)[len(shapes) // 2] if shapes else 1
     sides = (max(1, round(_DEFAULT_LONG_SIDE * min(1, ratio))) for ratio in (aspect, 1 / aspect))

@@ -2,13 +2,15 @@
 
 import re
 
-from cvlesson.sources.files import JPEG_ENDINGS, Tree
+from cvlesson.sources.files import Tree
+from cvlesson.sources.formats import JPEG_ENDINGS
 
 _MASK_WORD = r"(?:masks?|seg|segmentation|gt|labels?|annotations?|ground_?truth)"
 _MASK_NAME = re.compile(rf"(.+?)[-_. ]{_MASK_WORD}(?:[-_ ]?\d+)?|{_MASK_WORD}[-_. ](.+)", re.IGNORECASE)
 _MASK_HINT = re.compile("mask|seg|gt|label|annot|ground")
 _MASK_FOLDER = re.compile(rf"(.*/|){_MASK_WORD}/(.*)", re.IGNORECASE)
 _PHOTO_FOLDERS = ("images", "image", "imgs", "img", "photos")
+_TRUTH_FOLDER = re.compile(r"(.*/|)ground_?truth/.*")
 _TWINNED_SHARE = 0.8  # below this, a.jpg beside a.png is taken for chance
 
 
@@ -32,10 +34,13 @@ def _named_as_masks(tree: Tree) -> set[str]:
 
 
 def _in_mask_folders(tree: Tree) -> set[str]:
-    """masks/ beside images/. Without such a neighbour, a folder called mask is a class."""
+    """masks/ beside images/, or ground_truth/ beside test/. Alone, a folder called mask is a class."""
     lowered = {folder.lower() for folder in tree}
+    beside_test = {folder.rpartition("test/")[0] for folder in lowered if "test/" in folder}
     masks = set()
     for folder, names in tree.items():
+        if (truth := _TRUTH_FOLDER.fullmatch(folder.lower())) and truth[1] in beside_test:
+            masks |= {folder + name for name in names}
         match = _MASK_FOLDER.fullmatch(folder.lower())
         if match and any(f"{match[1]}{photos}/{match[2]}" in lowered for photos in _PHOTO_FOLDERS):
             masks |= {folder + name for name in names}

@@ -6,7 +6,8 @@ from cvlesson.core.data import Array
 from cvlesson.core.errors import InputError, a_few, counted
 from cvlesson.core.results import Note
 from cvlesson.sources import labelling
-from cvlesson.sources.folders import NOT_IMAGES
+from cvlesson.sources.folders import CONVERTED, NOT_IMAGES
+from cvlesson.sources.formats import TO_CONVERT
 from cvlesson.sources.listing import Listing
 from cvlesson.sources.reading import Loaded, Reading
 from cvlesson.sources.views import Views
@@ -28,7 +29,7 @@ def with_notes(loaded: Loaded, listing: Listing, faults: Faults) -> Loaded:
 def _skip_notes(skipped: Mapping[str, list[str]]) -> Iterator[Note]:
     for reason, ids in skipped.items():
         text = f"Skipped {counted(len(ids), 'file' if reason == NOT_IMAGES else 'image')}, {reason}: {a_few(ids)}."
-        yield Note("info" if reason == NOT_IMAGES else "warning", "skipped", text)
+        yield Note("info" if reason in (NOT_IMAGES, CONVERTED) else "warning", "skipped", text)
 
 
 def add_faults(views: Views, ids: Array, faults: Faults) -> Faults:
@@ -39,10 +40,12 @@ def add_faults(views: Views, ids: Array, faults: Faults) -> Faults:
 
 
 def check_faults(faults: Faults, count: int, reading: Reading) -> None:
+    mend = "convert" if faults and all(why.endswith(TO_CONVERT) for why in faults) else "repair"
     if sum(map(len, faults.values())) == count:
-        refuse(faults, "no image is left; check the paths, and that these are image files")
+        check = "convert them first" if mend == "convert" else "check the paths, and that these are image files"
+        refuse(faults, f"no image is left; {check}")
     if not reading.skip_unreadable:
-        refuse(faults, "repair or remove them, or go on without them with --skip-unreadable")
+        refuse(faults, f"{mend} or remove them, or go on without them with --skip-unreadable")
 
 
 def refuse(faults: Faults, hint: str) -> None:

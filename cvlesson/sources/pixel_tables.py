@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,30 @@ from cvlesson.sources.columns import natural_order
 from cvlesson.sources.listing import Listing, blaming
 from cvlesson.sources.reading import Reading
 from cvlesson.sources.roles import roles_in
-from cvlesson.sources.sheets import Cells, Sheet, tidy, with_cells
+from cvlesson.sources.sheets import Cells, Sheet, tidy, whole, with_cells
 
 _PIXEL_NAME = re.compile(r"(pixel|pix|px)[\W_]*\d+([\W_]+\d+)*", re.IGNORECASE)
 _NUMBERED_NAME = re.compile(r"[a-z]?_?\d+([x_]\d+)?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"\b0,\d|\d,(\d{1,2}|\d{4,})\b")  # 1,234 alone could be a thousand
+_PACKED_PIXELS = re.compile(r"\d{1,3}( \d{1,3}){63,}")
 _LEAST_UNNAMED_PIXELS = 16
 
 Header = tuple[int, Cells, list[int]]  # the line after which the rows start, the columns' names, those of pixels
+
+
+def spread_out(sheet: Sheet) -> Sheet:
+    """With a column per pixel, where one cell holds them all with spaces between."""
+    top = [cells for _, cells in islice(sheet.rows(), 2)]
+    packed = _matching(_PACKED_PIXELS, top[1]) if len(top) == 2 and len(top[0]) == len(top[1]) else []
+    if len(packed) != 1 or top[0][packed[0]].lower() not in ("pixels", "image"):
+        return sheet
+    at, lines = packed[0], [""] * len(sheet.lines)
+    names = " ".join(f"pixel{index}" for index in range(len(top[1][at].split())))
+    for line, cells in sheet.rows():
+        others = ['"{}"'.format(cell.replace('"', '""')) for cell in (*cells[:at], *cells[at + 1 :])]
+        pixels = names if cells == top[0] else "".join(cells[at : at + 1])
+        lines[line - 1] = ",".join([*others, *pixels.split()])
+    return sheet._replace(lines=lines, separator=",")
 
 
 def find_header(sheet: Sheet) -> Header | None:
@@ -37,6 +55,8 @@ def find_header(sheet: Sheet) -> Header | None:
 
 
 def read_pixel_table(sheet: Sheet, header: Header, reading: Reading) -> Listing:
+    if sheet.separator != "," and any("," in line and _DECIMAL_COMMA.search(line) for line in sheet.lines):
+        sheet = sheet._replace(lines=[re.sub(r"(?<=\d),(?=\d)", ".", line) for line in sheet.lines])
     _, names, pixels = header
     others = [names[index] for index in sorted(set(range(len(names))) - set(pixels))]
     with blaming(sheet.path.name):
@@ -44,14 +64,11 @@ def read_pixel_table(sheet: Sheet, header: Header, reading: Reading) -> Listing:
         values, cells = _parsed(sheet, header)
     listing = array_listing(in_memory(sheet.path.name, values))
     if roles.id:
-        ids = list(map(_whole, cells[roles.id]))
+        ids = list(map(whole, cells[roles.id]))
         are_numbers = all(re.fullmatch(r"0|[1-9][0-9]{0,17}", cell) for cell in ids)
         listing = listing._replace(ids=np.array(ids, str).astype(np.intp if are_numbers else str))
-    if roles.label:
-        # Numeric writers give a label the pixels' format: 3.0, or 3.000e+00.
-        cells[roles.label] = [_whole(cell) for cell in cells[roles.label]]
     with blaming(sheet.path.name):
-        return with_cells(listing, roles, cells, names)
+        return with_cells(listing, sheet, roles, cells, names)
 
 
 def _parsed(sheet: Sheet, header: Header) -> tuple[Array, dict[str, Cells]]:
@@ -95,8 +112,8 @@ def _keeper(kept: Cells) -> Callable[[str], int]:
 
 def _narrowed(values: Array) -> Array:
     if values.dtype.kind == "f" and 0 <= values.min() <= (high := values.max()) <= 65535:
-        whole = values.astype(np.uint8 if high <= 255 else np.uint16)
-        return whole if np.array_equal(whole, values) else values
+        levels = values.astype(np.uint8 if high <= 255 else np.uint16)
+        return levels if np.array_equal(levels, values) else values
     return values
 
 
@@ -128,8 +145,3 @@ def _is_number(cell: str) -> bool:
 def _counts_up(cells: Cells) -> bool:
     """Numbered columns, as pandas names them."""
     return any(cells == [str(first + index) for index in range(len(cells))] for first in (0, 1))
-
-
-def _whole(label: str) -> str:
-    is_float = re.fullmatch(r"-?\d\.\d+e\+\d\d|-?\d+\.0+", label)
-    return str(int(float(label))) if is_float and float(label).is_integer() else label

@@ -1,45 +1,40 @@
 """Keeps the image libraries from printing, and from refusing what the limits allow."""
 
-import ctypes
 import os
-import platform
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 
 import cv2
 from PIL import Image
 
+from cvlesson.core import progress
 from cvlesson.sources import limits
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
     """These settings belong to the whole process, so they are made around a batch and not in each thread."""
-    with ExitStack() as undo, warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), ExitStack() as undo:
         undo.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
         Image.MAX_IMAGE_PIXELS = limits.MAX_PIXELS
         undo.callback(cv2.utils.logging.setLogLevel, cv2.utils.logging.getLogLevel())
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-        if streams := _c_streams():
-            variable, usual, null = streams
-            undo.callback(setattr, variable, "value", usual)
-            variable.value = null
+        # The other threads of a program that calls cvlesson may have something to say.
+        if sys.__stderr__ and sum(thread.name != progress.THREAD_NAME for thread in threading.enumerate()) == 1:
+            with suppress(OSError):
+                _mute_descriptor(undo)
         yield
 
 
-@cache
-def _c_streams() -> tuple[ctypes.c_void_p, int | None, int] | None:
-    """C's `stderr` variable, its value, and a null stream, where the C library lets a program assign it.
-
-    libjpeg, libpng and libtiff print there. Redirecting the descriptor instead would hide the progress bar too.
-    """
-    name = "__stderrp" if sys.platform == "darwin" else "stderr" if platform.libc_ver()[0] == "glibc" else None
-    if name is None:
-        return None
-    library = ctypes.CDLL(None)
-    library.fopen.restype = ctypes.c_void_p
-    variable, null = ctypes.c_void_p.in_dll(library, name), library.fopen(os.devnull.encode(), b"w")
-    return (variable, variable.value, null) if null else None
+def _mute_descriptor(undo: ExitStack) -> None:
+    """libjpeg, libpng and libtiff print to descriptor 2. Python, and so the progress bar, writes to a copy of it."""
+    # Never closed by hand: the bar's thread may hold it a moment longer.
+    copy = os.fdopen(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")
+    undo.callback(lambda: os.dup2(copy.fileno(), 2))
+    if sys.stderr is sys.__stderr__:
+        undo.enter_context(redirect_stderr(copy))
+    with open(os.devnull, "wb") as null:  # noqa: PTH123
+        os.dup2(null.fileno(), 2)

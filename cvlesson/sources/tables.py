@@ -1,13 +1,16 @@
 """Tells manifests from pixel tables, and finds the ones that speak for a folder."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from cvlesson.core.errors import InputError, a_few
 from cvlesson.core.results import Note
 from cvlesson.sources import manifests, pixel_tables
-from cvlesson.sources.columns import part_in
+from cvlesson.sources.columns import part_in, texts
 from cvlesson.sources.listing import Listing, joined
 from cvlesson.sources.reading import Reading
 from cvlesson.sources.sheets import Sheet, read_sheet
@@ -22,34 +25,44 @@ def read_table(path: Path, reading: Reading) -> Listing:
     raise InputError(cause, "call the column path, or name it with --path-column")
 
 
-def read_folder_tables(paths: Sequence[Path], reading: Reading) -> Listing | None:
+def read_folder_tables(root: Path, names: Sequence[str], reading: Reading) -> Listing | None:
     """A folder's one manifest or pixel table, or one for each part. Tables of anything else are passed over."""
     found = {}
-    for path in paths:
+    for name in names:
         try:
-            sheet = read_sheet(path)
-            read = None if "submission" in path.name.lower() else _reader(sheet, reading, by_content=True)
-        except InputError:
-            if reading.path_column and len(paths) == 1:
-                raise
+            read = _reader(read_sheet(root / name), reading, by_content=True)
+        except InputError as error:
+            if not reading.path_column or len(names) == 1:
+                raise InputError(error.cause, f"{error.hint}; or pass it over with --exclude") from None
             continue
         if read:
-            found[path] = read
-    parts = {path: part for path in found if (part := part_in(path.stem)) is not None}
-    if len(found) > 1 and len(set(parts.values())) < len(found):
-        cause = f"there are several manifests: {a_few([path.name for path in found], 6)}"
-        raise InputError(cause, "give one of them to --data")
-    ordered = sorted(found, key=lambda path: parts.get(path, 0))
+            found[name] = read
     if not found:
         return None
-    listing = joined([found[path]() for path in ordered], [parts.get(path) for path in ordered])
-    note = Note("info", "layout", f"The folder is read through {a_few([path.name for path in ordered])}.")
+    parts = {name: part for name in found if (part := part_in(name)) is not None}
+    if len(found) > 1 and len(set(parts.values())) < len(found):
+        cause = f"there are several manifests: {a_few(list(found), 6)}"
+        raise InputError(cause, "give one of them to --data, or leave the others out with --exclude")
+    ordered = sorted(found, key=lambda name: parts.get(name, 0))
+    listing = joined(
+        [_below(posixpath.dirname(name), found[name]()) for name in ordered], list(map(parts.get, ordered))
+    )
+    note = Note("info", "layout", f"The folder is read through {a_few(ordered)}.")
     return listing._replace(notes=(note, *listing.notes))
 
 
+def _below(folder: str, listing: Listing) -> Listing:
+    """With paths from the top, where the manifest lies in a folder below it."""
+    if not folder or listing.pixels.flat:
+        return listing
+    return listing._replace(
+        ids=np.array([posixpath.normpath(posixpath.join(folder, p)) for p in texts(listing.ids)], str)
+    )
+
+
 def _reader(sheet: Sheet, reading: Reading, by_content: bool = False) -> Callable[[], Listing] | None:
-    if not reading.path_column and (pixel_header := pixel_tables.find_header(sheet)):
-        return partial(pixel_tables.read_pixel_table, sheet, pixel_header, reading)
+    if not reading.path_column and (pixel_header := pixel_tables.find_header(wide := pixel_tables.spread_out(sheet))):
+        return partial(pixel_tables.read_pixel_table, wide, pixel_header, reading)
     header = manifests.find_header(sheet, reading)
     if header and (not by_content or manifests.names_files(sheet, header)):
         return partial(manifests.read_manifest, sheet, header, reading)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import BYTE, Array, Images, Indices, Levels
+from cvlesson.core.data import BYTE, WORD, Array, Images, Indices, Levels
 from cvlesson.core.errors import InputError
 from cvlesson.core.parallel import jobs, slices, spread, using_jobs
 from cvlesson.core.progress import Advance
@@ -19,7 +19,6 @@ from cvlesson.sources.listing import Batch, Item, Shape
 _LEAST_DECODED_SIDE = 256
 _FILES_PER_CHUNK = 64
 _TINY_PIXELS = 32 * 32  # these decode in less time than threads take to hand over the interpreter
-_WORD = Levels(0.0, 65535.0)
 _DEPTHS = {"uint8": "8-bit", "uint16": "16-bit"}
 _NATIVE, _MOMENTS = "native", "moments"
 
@@ -155,7 +154,7 @@ class Views:
             for key, array in self._arrays.items():
                 factor = np.array([[257], [257**2]] if key == _MOMENTS else 257, array.dtype)
                 array[self._types == "B"] *= factor
-            return _WORD, depth
+            return WORD, depth
         if len({dtype.kind == "f" for dtype in types}) > 1:
             examples = ", ".join(f"{self._ids[rows[at]]} is {dtype}" for at, dtype in zip(firsts, types, strict=True))
             raise InputError(f"the images share no intensity scale: {examples}", "convert them to one type")

@@ -107,11 +107,65 @@ def test_a_group_column_is_used_unless_grouping_is_off(put):
     assert load(path, Reading(group_by="none")).rows.groups is None
 
 
-def test_labels_that_differ_in_case_are_one_class_but_letters_are_not(put):
-    put(*PATHS)
-    rows = "".join(f"{path},{label}\n" for path, label in zip(PATHS, ["cat", "cat", "Cat", "a", "A"], strict=False))
-    loaded = load(put("a.csv", content=f"path,label\n{rows}"))
-    assert loaded.rows.classes == ("A", "a", "cat") and "Cat as cat" in loaded.notes[0].text
+def labelled(put, labels, encoding="utf-8"):
+    put(*(paths := [f"{index}.png" for index in range(len(labels))]))
+    rows = "".join(f"{path},{label}\n" for path, label in zip(paths, labels, strict=True))
+    return put("a.csv", content=f"path,label\n{rows}".encode(encoding))
+
+
+@pytest.mark.parametrize("slip", ["Sea Lion", "SEA LION", "Sea lion", "sea  lion", "sea lion.", "ｓｅａ lion"])
+def test_a_word_typed_in_another_way_is_the_same_class(put, slip):
+    loaded = load(labelled(put, ["sea lion", slip, "sea lion", "cat"]))
+    assert loaded.rows.classes == ("cat", "sea lion") and f"{slip} as sea lion" in loaded.notes[0].text
+
+
+@pytest.mark.parametrize("labels", [["Co", "CO"], ["aa", "Aa", "AA"], ["AaBb", "aabb"], ["y", "Y", "n"]])
+def test_labels_whose_case_may_matter_are_refused(put, refusal, labels):
+    assert "differ only in case" in refusal(labelled(put, labels))
+
+
+def test_case_matters_in_an_alphabet_and_between_neighbouring_folders(put, tmp_path):
+    assert len(load(labelled(put, list("abcdeABCDE"))).rows.classes) == 10
+    put("Co/1.png", "CO/2.png")
+    if len(list(tmp_path.glob("*/"))) == 2:  # some disks ignore case
+        assert load(put("a.csv", content="path,label\nCo/1.png,Co\nCO/2.png,CO\n")).rows.classes == ("CO", "Co")
+
+
+def test_whole_numbers_are_one_class_however_they_are_written(put):
+    assert load(labelled(put, ["1.0", "1", "2.00E+00", "007"])).rows.classes == ("1", "2", "007")
+
+
+@pytest.mark.parametrize("labels", [["bœuf", "5 €"], ["coração", "maçã"], ["°C", "µm", "m³"], ["ääliö", "ø"]])
+def test_western_labels_are_read_from_windows_1252_and_shown(put, names, labels):
+    loaded = load(labelled(put, labels, "cp1252"))
+    assert names(loaded.rows) == labels and loaded.notes[0].code == "encoding"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("cp932", ["良品", "不良品"]),
+        ("gbk", ["猫", "狗"]),
+        ("cp949", ["개", "고양이"]),
+        ("cp1251", ["кот", "собака"]),
+        ("cp1250", ["żółw", "słoń"]),
+        ("mac_roman", ["Käfer", "Möwe"]),
+    ],
+)
+def test_labels_in_other_encodings_are_refused_and_never_garbled(put, tmp_path, refusal, names, encoding, labels):
+    labelled(put, labels, encoding)
+    assert "save it again as UTF-8" in refusal(tmp_path)
+    assert names(load(labelled(put, labels)).rows) == labels
+
+
+def test_paths_in_another_encoding_blame_the_encoding(put, refusal):
+    put("кот.png", "b.png")
+    assert "UTF-8" in refusal(put("a.csv", content="path,label\nкот.png,a\nb.png,b\n".encode("cp1251")))
+
+
+def test_pixels_may_have_decimal_commas(put):
+    text = "label;pixel0;pixel1;pixel2;pixel3\n" + "a;0,5;1,25;-2,125;3,0\nb;0,5;1,25;-2,125;3,0\n" * 3
+    assert load(put("a.csv", content=text)).rows.images[0].ravel().tolist() == [0.5, 1.25, -2.125, 3]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +179,9 @@ def test_labels_that_differ_in_case_are_one_class_but_letters_are_not(put):
         ("path,label\nimages/0.png,a\n", {"label_column": "lable"}, "did you mean label?"),
         ("path,label\n", {}, "no images"),
         ("width,height\n1,2\n", {}, "no column of image paths"),
-        ("label;pixel0\na;1\nb;0,5\nb;1\nb;1\nb;1\n", {}, "line 3, column pixel0: '0,5'"),
+        ("label;pixel0\na;1\nb;1,234\nb;1\nb;1\nb;1\n", {}, "line 3, column pixel0: '1,234'"),
+        ("path,cat,dog\nimages/0.png,1,0\nimages/1.png,1,1\n", {}, "several classes are marked for images/1.png"),
+        ("path,class,xmin\nimages/0.png,a,1\nimages/0.png,b,5\n", {}, "several labels"),
         ("label,pixel0,pixel1\na,1,2\nb,1\n", {}, "line 3 has 2 cells"),
         ("label,pixel0\na,1\nb,\U000f0001\n", {}, "is not a number"),
     ],
@@ -133,3 +189,11 @@ def test_labels_that_differ_in_case_are_one_class_but_letters_are_not(put):
 def test_a_faulty_table_names_the_cause(put, refusal, text, options, cause):
     put(*PATHS)
     assert cause in refusal(put("a.csv", content=text), **options)
+
+
+def test_one_cell_may_hold_all_of_an_images_pixels(put):
+    pixels = " ".join(map(str, range(64)))
+    path = put("a.csv", content=f"emotion,pixels,Usage\n0,{pixels},Training\n3,{pixels},PrivateTest\n")
+    rows = load(path, Reading(label_column="emotion")).rows
+    assert (rows.classes, rows.parts.tolist()) == (("0", "3"), [TRAIN, TEST])
+    assert np.array_equal(rows.images[1, ..., 0], np.arange(64).reshape(8, 8))

@@ -1,0 +1,127 @@
+"""Data sets as they are downloaded, exported or carried over from another machine."""
+
+import json
+import unicodedata
+
+import pytest
+
+from cvlesson.core.data import TEST, TRAIN, VALIDATION
+from cvlesson.sources import Reading, load
+
+PARTS = {"train": TRAIN, "valid": VALIDATION, "test": TEST}
+HEIC = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(200)
+RECORDS = "".join(json.dumps({"file_name": f"{n}.png", "label": c}) + "\n" for n, c in enumerate(["cat", "dog"]))
+
+
+@pytest.mark.parametrize("top", ["", "archive/data/"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("{0}/_classes.csv", "filename, Unlabeled, cat, dog\n0.png, 0, 1, 0\n1.png, 0, 0, 1\n"),
+        ("{0}/metadata.csv", "file_name,label\n0.png,cat\n1.png,dog\n"),
+        ("{0}/metadata.jsonl", RECORDS),
+        ("{0}.txt", "PART/0.png cat\nPART/1.png  dog\n"),
+        ("{0}.csv", "id,label\n0,cat\n1,dog\n"),
+    ],
+)
+def test_a_table_for_each_part_is_found_in_its_usual_places(put, tmp_path, names, top, name, text):
+    paths = [f"{top}{part}/{index}.png" for part in PARTS for index in (0, 1)]
+    put(*paths)
+    for part in PARTS:
+        put(top + name.format(part), content=text.replace("PART", part))
+    loaded = load(tmp_path)
+    assert (loaded.rows.ids.tolist(), names(loaded.rows), loaded.skipped) == (paths, ["cat", "dog"] * 3, {})
+    assert loaded.rows.parts.tolist() == [part for part in PARTS.values() for _ in range(2)]
+
+
+def test_a_manifests_paths_give_the_split_and_unlisted_images_are_counted(put, tmp_path):
+    put("train/0.png", "train/1.png", "test/0.png", "test/9.png")
+    put("metadata.csv", content="file_name,label\ntrain/0.png,a\ntrain/1.png,b\ntest/0.png,a\n")
+    loaded = load(tmp_path)
+    assert loaded.rows.parts.tolist() == [TRAIN, TRAIN, TEST] and list(loaded.skipped.values()) == [["test/9.png"]]
+    assert load(tmp_path, Reading(split_column="none")).rows.parts is None
+
+
+def test_captions_are_not_classes(put, tmp_path):
+    put(*(paths := [f"{'ab'[index % 2]}/{index}.png" for index in range(12)]))
+    put("metadata.csv", content="file_name,text\n" + "".join(f"{path},A view of {path}.\n" for path in paths))
+    assert load(tmp_path).rows.classes == ("a", "b")
+
+
+def test_the_lots_of_a_download_are_not_classes(put, tmp_path, refusal):
+    put("images_part_1/x.png", "images_part_2/y.png")
+    put("metadata.csv", content="image_id,dx,age\nx,a,30\ny,b,40\n")
+    assert "--label-column" in refusal(tmp_path)
+    assert load(tmp_path, Reading(label_column="dx")).rows.classes == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("D:\\Old\\Pictures\\bär\\1.png", "D:\\Old\\Pictures\\cat\\1.png"),
+        ("/home/me/set/images/bär/1.png", "/home/me/set/images/cat/1.png"),
+        ("Images/BÄR/1.PNG", "images/cat/1.png"),
+        ("images/bär/1.png", "images/cat/1.png"),
+    ],
+)
+def test_paths_from_another_machine_find_their_files(put, pictures, cells):
+    put(unicodedata.normalize("NFD", "images/bär/1.png"), "images/cat/1.png")
+    rows = load(put("a.csv", content="path,label\n{},a\n{},b\n".format(*cells))).rows
+    assert (rows.images[..., 0] == pictures[:2]).all()
+
+
+def test_a_manifest_may_lie_in_a_folder_beside_the_images(put):
+    put("images/0.png", "images/1.png")
+    assert len(load(put("lists/a.csv", content="path,label\nimages/0.png,a\nimages/1.png,b\n")).rows) == 2
+
+
+def test_a_namesake_does_not_stand_in_for_a_missing_file(put, refusal):
+    put("train/0.png", "train/1.png")
+    assert "test/0.png" in refusal(put("a.csv", content="path,label\ntest/0.png,a\ntest/1.png,b\n"))
+
+
+def test_parts_may_spell_a_class_differently(put, tmp_path):
+    put(unicodedata.normalize("NFD", "train/bär/1.png"), "train/cat/1.png", "test/bär/1.png", "test/Cat/1.png")
+    assert len(load(tmp_path).rows.classes) == 2
+
+
+@pytest.mark.parametrize("folder", ["test/unknown", "test/test_images", "train/unlabeled"])
+def test_a_folder_of_unlabelled_images_is_no_class(put, tmp_path, folder):
+    put("train/a/1.png", "train/b/1.png", "val/a/1.png", f"{folder}/1.png")
+    loaded = load(tmp_path)
+    assert loaded.rows.classes == ("a", "b") and loaded.skipped == {"no label": [f"{folder}/1.png"]}
+
+
+def test_ground_truth_beside_a_test_folder_holds_masks(put, tmp_path):
+    for thing in ("nut", "bolt"):
+        put(f"{thing}/train/good/0.png", f"{thing}/test/crack/0.png", f"{thing}/ground_truth/crack/0_mask.png")
+    assert sorted(load(tmp_path).rows.parts.tolist()) == [TRAIN, TRAIN, TEST, TEST]
+
+
+@pytest.mark.parametrize(("name", "kind"), [("2.HEIC", "HEIC"), ("2.jpg", "HEIC"), ("2", "HEIC"), ("2.dng", "raw")])
+def test_photos_that_cannot_be_decoded_are_unreadable_and_not_passed_over(put, tmp_path, refusal, name, kind):
+    put("a/1.png", "b/1.png")
+    put(f"a/{name}", **({"format": "TIFF"} if kind == "raw" else {"content": HEIC}))
+    assert f"{kind} files must be converted" in refusal(tmp_path)
+    assert load(tmp_path, Reading(skip_unreadable=True)).notes[0].level == "warning"
+
+
+def test_an_original_beside_its_converted_copy_is_passed_over(put, tmp_path):
+    put("a/1.jpg", "b/1.jpg")
+    put("a/1.HEIC", "b/1.dng", content=HEIC)
+    assert load(tmp_path).rows.ids.tolist() == ["a/1.jpg", "b/1.jpg"]
+
+
+@pytest.mark.parametrize(("name", "move"), [("a.tar.gz", "unpack"), ("a.xlsx", "as CSV"), ("data_batch_1", "savez")])
+def test_other_containers_are_refused_with_the_next_move(put, tmp_path, refusal, name, move):
+    assert move in refusal(put(name, content=b"\x1f\x8b\x08")) and move in refusal(tmp_path)
+
+
+def test_faulty_json_lines_name_the_line(put, refusal):
+    assert "line 3" in refusal(put("a.jsonl", content=RECORDS + "[1]\n"))
+
+
+def test_a_table_for_test_alone_does_not_hide_the_training_folders(put, tmp_path):
+    put("train/a/1.png", "train/b/1.png", "test/1.png", "test/2.png")
+    put("test/answers.csv", content="file,label\n1.png,a\n2.png,b\n")
+    assert load(tmp_path).rows.ids.tolist() == ["train/a/1.png", "train/b/1.png"]
