@@ -80,6 +80,19 @@ def test_conv_beats_pixels_where_shapes_move():
     assert row["conv"] > row["kernel"] + 0.15
 
 
+def test_slack_lets_conv_carry_shapes_over_to_the_other_polarity():
+    images, labels = arrows(60)
+    classes, labels = np.unique(labels, return_inverse=True)
+    rows = Rows(images, labels, tuple(classes), np.arange(len(labels)))
+    fitter, negatives = Fitter(rows, 0, False), replace(rows, images=255 - rows.images)
+
+    def score(slack):
+        trial = Trial(Pipeline.of(()), parse_call("probe", f"conv:64:7:0:{slack}"))
+        return np.mean(fitter.scores(trial, negatives).argmax(axis=1) == labels)
+
+    assert score(0) + 0.1 < score(0.4) <= score(1) == 1
+
+
 def stores():
     rng = np.random.default_rng(0)
     clustered = rng.normal(0, 1, (7000, 12)) @ rng.normal(0, 1, (12, 200)) + rng.normal(0, 0.7, (7000, 200))

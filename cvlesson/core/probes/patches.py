@@ -19,18 +19,21 @@ from cvlesson.core.steps.size import resize
 _SIDE = 32  # larger images are averaged down to this many pixels squared
 _GRID, _SOFTNESS = 4, 0.4  # pooling cells a side, and their Gaussian width in cells
 _VARIANCE_FLOOR = 0.01  # of a patch, as a share of the training pixels' variance
+_PATCH_SHARE = 0.4  # of the side, at most
 _RIDGE = 0.015
 _SAMPLE_IMAGES, _SAMPLE_PATCHES, _ROUNDS = 500, 10_000, 5
 _PIXELS_AT_ONCE = 16384  # so that their patches stay in cache
 
 
-def _prepare(train: Images, seed: int, *, filters: int, patch: int, pixels: float) -> Callable[[Images], Floats]:
+def _prepare(
+    train: Images, seed: int, *, filters: int, patch: int, pixels: float, slack: float
+) -> Callable[[Images], Floats]:
     random = generator(seed)
     sample = train[random.permutation(len(train))[:_SAMPLE_IMAGES]]
     mean, deviation = float(sample.mean(dtype=np.float64)), float(sample.std(dtype=np.float64)) or 1.0
     factor = min(1.0, _SIDE / (train.shape[1] * train.shape[2]) ** 0.5)
     height, width = (max(1, round(side * factor)) for side in train.shape[1:3])
-    side = min(patch, max(3, min(height, width) // 4))
+    side = min(patch, max(3, round(_PATCH_SHARE * (height * width) ** 0.5)))
     window = min(side, height), min(side, width)
     pooling = np.kron(_soft_cells(height - window[0] + 1), _soft_cells(width - window[1] + 1))
 
@@ -44,6 +47,9 @@ def _prepare(train: Images, seed: int, *, filters: int, patch: int, pixels: floa
         signs = [np.maximum(responses, threshold) @ pooling, -(np.minimum(responses, -threshold) @ pooling)]
         # Rounding leaves crumbs where nothing fired, which the square root would enlarge.
         fired = np.sqrt(np.maximum(np.stack(signs) - (threshold + 1e-5), 0))
+        if slack:  # weigh up what either sign shares, and what all cells share
+            fired += slack / (2 - slack) * fired[::-1]
+            fired += slack * fired.mean(axis=2, keepdims=True)
         return flat(fired.reshape(2 * filters, len(images), -1).transpose(1, 0, 2))
 
     def grey(images: Images) -> Floats:
@@ -74,6 +80,7 @@ def conv(
     filters: Annotated[int, Param("Filters", min=1, max=512)] = 128,
     patch: Annotated[int, Param("Largest patch side", min=1, max=15)] = 7,
     pixels: Annotated[float, Param("Weight of the plain pixels", min=0, max=100)] = 0.0,
+    slack: Annotated[float, Param("How little polarity and place count", min=0, max=1)] = 0.4,
 ) -> Floats:
     """Stand in for a small CNN: learned patch filters, rectified and pooled, under kernel ridge."""
     return kernel_ridge(train, queries, _RIDGE)
