@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 Metric = Literal["accuracy", "balanced"]
-Sizings = Callable[[Call | None], Sequence[Call]]
+Sizings = Callable[[Call, int], Sequence[Call]]
 Texts = str | Sequence[str]
 Representations = str | Recipe | Sequence[str | Recipe]
 
@@ -63,7 +63,7 @@ class Data(NamedTuple):
     def part(self, name: str, size: Recipe | None = None) -> tuple[Images, Array]:
         """The images and label indices of `train`, `validation` or `test`; large ones at the size of a recipe."""
         sizings = [size.sizing] if size else []
-        rows = self.sized(lambda default: sizings).rows.take(self._where(name))
+        rows = self.sized(lambda *_: sizings).rows.take(self._where(name))
         return rows.at(size.sizing if size else None), rows.labels
 
     def ids(self, name: str) -> Array:
@@ -78,7 +78,7 @@ class Data(NamedTuple):
     def sized(self, sizings: Sizings) -> Subject:
         """The subject, with its large or mixed images at these sizes too."""
         rows = self.subject.rows
-        if not self.read or not rows.sizing or all(call in rows.sized for call in sizings(rows.sizing)):
+        if not self.read or not rows.sizing or all(call in rows.sized for call in sizings(rows.sizing, len(rows))):
             return self.subject
         return replace(self.subject, rows=replace(rows, sized=self.read(sizings).rows.sized))
 
@@ -111,7 +111,7 @@ def load(
     path_column: str | None = None,
     label_column: str | None = None,
     split_column: str | None = None,
-    sizings: Sizings = lambda default: (),
+    sizings: Sizings = lambda *_: (),
     moments: bool = False,
 ) -> Data:
     """Read a path as `--data` does, or images with their `labels`; then group and split them.
@@ -193,7 +193,7 @@ def search(
 ) -> Answer:
     """Choose among candidates on validation, or search without any, as `cvlesson sweep` does."""
     question = Question.parse(_listed(representations), _listed(probes))
-    subject = data.sized(lambda default: question.sizings(default, searches=True))
+    subject = data.sized(question.searched_sizings)
     return _answer(subject, question.sweep(subject.presets), jobs, cluster)
 
 

@@ -139,6 +139,23 @@ def test_show_draws_each_step_and_rebuilds_from_components(cli):
     assert Image.open("steps.png").width > 3 * 120
 
 
+def test_show_draws_unlabelled_images_and_single_files(cli, photos):
+    folder = next(photos.iterdir())
+    cli("sweep --repr resize:20,blur:3,pca:5 --save r.npz --data", photos)
+    assert "pca:5, rebuilt" in cli("show 3 --recipe r.npz --data", folder).stdout
+    (row,) = cli.tables("show 0 --repr otsu --try rotate --data", next(folder.iterdir()))["image"]
+    assert (row["label"], row["part"]) == (None, None)
+    assert "no labels" in cli.refusal("show --data", folder)
+
+
+def test_the_search_holds_fewer_sizings_of_many_images_and_says_so(cli, photos, monkeypatch):
+    monkeypatch.setattr("cvlesson.studies.searching.MOST_SIZED_PIXELS", 90 * 32 * 25)
+    found = cli.json("sweep --probe nearest --data", photos)
+    sized = {row["repr"].split(",")[0] for row in found["tables"]["candidates"]}
+    assert sized <= {"letterbox:32x25", "resize:32x25"}
+    assert any("resize:32, letterbox:24x19, letterbox:48x38 went untried" in note["text"] for note in found["notes"])
+
+
 def test_gates_say_which_failed_and_by_how_much(cli):
     cli("sweep --min-score 0.925 --fail-on leak")
     assert "0.9250 is 0.0250 below 0.95" in cli("normalize --min-score 0.95", status=1).stderr

@@ -79,6 +79,10 @@ def test_a_closed_pipe_is_no_fault(cli):
     assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_a_closed_standard_error_is_no_fault(cli):
+    assert cli.process("show 0", preexec_fn=lambda: os.close(2)).stdout == cli("show 0").stdout_bytes
+
+
 def test_the_lesson_loads_no_heavy_library(cli):
     loaded = cli.process(
         "report --seed 1 --try hflip --format table", env={"PYTHONPROFILEIMPORTTIME": "1"}, text=True

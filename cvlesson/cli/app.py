@@ -92,6 +92,8 @@ def _wired(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _prepare_streams() -> None:
+    if sys.stderr is None:  # closed, as by 2>&-
+        sys.stderr = io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -50,7 +50,7 @@ def show(
 
     output, question = session.output(out, "--out", ".png"), session.question(repr, tries=try_)
     index = 0 if index is None and (question.pipelines or question.setups) else index
-    data = session.open(question.sizings, moments=index is None)
+    data = session.open(question.sizings, moments=True) if index is None else session.open_any(question.sizings)
     findings = api.findings_of(data.subject)
     if index is None:
         findings.append(_overview(data))
@@ -91,7 +91,7 @@ def sweep(
     cvlesson sweep --data photos/ --save recipe.npz
     """
     output, question = session.output(save, "--save", ".npz"), session.question(repr, probe)
-    subject = session.open(lambda default: question.sizings(default, searches=True)).subject
+    subject = session.open(question.searched_sizings).subject
     findings = api.findings_of(subject, question.sweep(subject.presets))
     session.finish(findings, "candidates", lambda _: saving.save_recipe(output, findings[-1].recipe))
 
@@ -143,7 +143,7 @@ def report(
     output, question = session.output(out, "--out", ".html", ".md"), session.question(None)
     tried = Question.parse(setups=try_ or ())
     is_page = output is not None and output.suffix == ".html"
-    data = session.open(lambda default: question.sizings(default, searches=True), moments=True)
+    data = session.open(question.searched_sizings, moments=True)
     data = data._replace(subject=replace(data.subject, illustrated=is_page))
     subject, presets = data.subject, data.subject.presets
     studies = question.sweep(presets), tried.augmentation(presets)

@@ -23,7 +23,7 @@ def _stop(number: int, _: object) -> NoReturn:
         # Importing is not safe here, and a module that has not finished loading has started nothing.
         if abandon := getattr(sys.modules.get("cvlesson.sources.atomic"), "abandon_drafts", None):
             abandon()
-        if os.isatty(2):
-            os.write(2, b"\n")  # so that the prompt does not land on the progress bar
+        if sys.stderr.isatty():
+            os.write(sys.stderr.fileno(), b"\n")  # so that the prompt does not land on the progress bar
     finally:
         os._exit(128 + number)

@@ -23,7 +23,7 @@ Tries = Annotated[list[str] | None, option("--try", "TRANSFORM", "Such as rotate
 @dataclass(frozen=True, eq=False, repr=False)
 class Options:
     data: Annotated[
-        Path | None, option("--data", "PATH", "A folder, CSV, NPZ, IDX or Parquet file. Default: the lesson.", "Data")
+        Path | None, option("--data", "PATH", "A folder, table, NPZ, IDX or Parquet file. Default: the lesson.", "Data")
     ] = None
     include: Annotated[list[str] | None, option("--include", "GLOB", "Read only these files.", "Data")] = None
     exclude: Annotated[list[str] | None, option("--exclude", "GLOB", "Leave these files out.", "Data")] = None

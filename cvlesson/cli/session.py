@@ -13,13 +13,14 @@ from cvlesson import __version__, api
 from cvlesson.cli import streams
 from cvlesson.cli.options import READING, SPLITTING, Options, command_line, flag
 from cvlesson.core.data import Rows
-from cvlesson.core.errors import InputError, unknown
+from cvlesson.core.errors import InputError, Unlabelled, unknown
 from cvlesson.core.results import Note, Report, Section
 from cvlesson.core.splitting import Sizes
 from cvlesson.studies.questions import Question
 from cvlesson.studies.subject import Findings, Subject
 
 if TYPE_CHECKING:
+    from cvlesson.sources import Reading
     from cvlesson.sources.atomic import Output
 
 GATES = ("leak", "break")
@@ -64,7 +65,7 @@ class Session:
         self._outputs.append(path.resolve())
         return output
 
-    def open(self, sizings: api.Sizings = lambda default: (), *, moments: bool = False) -> api.Data:
+    def open(self, sizings: api.Sizings = lambda *_: (), *, moments: bool = False) -> api.Data:
         options = self.options
         if options.data:
             data = api.load(options.data, **options.given(READING + SPLITTING), sizings=sizings, moments=moments)
@@ -79,6 +80,21 @@ class Session:
             )
         return data
 
+    def open_any(self, sizings: api.Sizings) -> api.Data:
+        """As `open`, but images without labels will do."""
+        try:
+            return self.open(sizings)
+        except Unlabelled:
+            from cvlesson import sources
+            from cvlesson.studies.preparing import unsplit
+
+            assert self.options.data
+            self.refuse("images without labels", "split", "fail_on")
+            loaded = sources.load(self.options.data, self._any_images(), sizings)
+            self._guard(loaded.rows)
+            self.subject = unsplit(loaded.rows, loaded.notes, self.options.seed)
+            return api.Data(self.subject, loaded)
+
     def stream(self, recipe: api.Recipe | None, notes: list[Note]) -> Iterator[Rows]:
         """The rows in chunks, neither grouped nor split anew; a user's at the recipe's size."""
         options = self.options
@@ -91,10 +107,7 @@ class Session:
             return
         from cvlesson import sources
 
-        given: dict[str, Any] = {
-            name: tuple(v) if isinstance(v, list) else v for name, v in options.given(READING).items()
-        }
-        for loaded in sources.stream(options.data, sources.Reading(**given, need_labels=False), recipe.sizing):
+        for loaded in sources.stream(options.data, self._any_images(), recipe.sizing):
             self._guard(loaded.rows)
             notes += loaded.notes
             by_type = sources.levels_by_type(loaded.rows.levels, loaded.depth)
@@ -144,6 +157,14 @@ class Session:
                 streams.say("wrote:", str(path))
         if failures:
             raise typer.Exit(1)
+
+    def _any_images(self) -> "Reading":
+        from cvlesson.sources import Reading
+
+        given: dict[str, Any] = {
+            n: tuple(v) if isinstance(v, list) else v for n, v in self.options.given(READING).items()
+        }
+        return Reading(**given, need_labels=False)
 
     def _checked_gates(self) -> set[str]:
         options = self.options

@@ -18,6 +18,10 @@ class InputError(ValueError):
         return InputError(f"{context}: {self.cause}", self.hint)
 
 
+class Unlabelled(InputError):
+    """The data has images, but not one label."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """An error for a mistyped name, which suggests the nearest one."""
     from difflib import get_close_matches

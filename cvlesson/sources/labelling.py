@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvlesson.core.data import Array, Indices
-from cvlesson.core.errors import InputError, a_few, counted
+from cvlesson.core.errors import InputError, Unlabelled, a_few, counted
 from cvlesson.core.results import Note
 from cvlesson.sources.columns import Column, text_column, texts
 from cvlesson.sources.files import selector
@@ -53,7 +53,7 @@ def _labelled(name: str, listing: Listing, reading: Reading) -> Listing:
     if known.all() or not (reading.need_labels or reason == _UNMATCHED):
         return listing
     if not known.any():
-        raise InputError(f"{name} has {counted(len(known), 'image')} but no labels", listing.label_hint)
+        raise Unlabelled(f"{name} has {counted(len(known), 'image')} but no labels", listing.label_hint)
     return _only(listing, known)._replace(skipped={**listing.skipped, reason: texts(listing.ids[~known])})
 
 

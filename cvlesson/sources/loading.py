@@ -25,7 +25,7 @@ from cvlesson.sources.reading import Loaded, Reading
 from cvlesson.sources.roles import Roles
 from cvlesson.sources.views import Gathered, Plan, Views
 
-Sizings = Callable[[Call | None], Sequence[Call]]
+Sizings = Callable[[Call, int], Sequence[Call]]  # from the default sizing and the count of images
 
 _DEFAULT_READING = Reading()
 _ANY_IMAGES = Reading(need_labels=False)
@@ -37,7 +37,7 @@ _STREAM_PIXELS = 1 << 22
 
 
 def load(
-    path: Path, reading: Reading = _DEFAULT_READING, sizings: Sizings = lambda default: (), *, moments: bool = False
+    path: Path, reading: Reading = _DEFAULT_READING, sizings: Sizings = lambda *_: (), *, moments: bool = False
 ) -> Loaded:
     """All the data at a path. Where images must be sized, `sizings` says which views to make besides the default."""
     with _within_memory():
@@ -50,7 +50,7 @@ def from_arrays(
     *,
     parts: Any = None,
     groups: Any = None,
-    sizings: Sizings = lambda default: (),
+    sizings: Sizings = lambda *_: (),
     moments: bool = False,
 ) -> Loaded:
     """An array of images in any usual layout, or a list of images, read as an NPZ file's would be."""
@@ -139,7 +139,9 @@ def _automatic_plan(listing: Listing, sizings: Sizings) -> Plan:
     aspect = sorted(width / height for height, width in shapes)[len(shapes) // 2] if shapes else 1
     sides = (max(1, round(_DEFAULT_LONG_SIDE * min(1, ratio))) for ratio in (aspect, 1 / aspect))
     default = Call("step", "letterbox", (Size(*sides),))
-    return Plan(usual if usual and max(usual) <= SMALL_SIDE else None, default, partial(sizings, default))
+    return Plan(
+        usual if usual and max(usual) <= SMALL_SIDE else None, default, partial(sizings, default, len(listing.ids))
+    )
 
 
 def _fixed_plan(listing: Listing, sizing: Call | None) -> Plan:

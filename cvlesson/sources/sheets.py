@@ -26,11 +26,6 @@ Cells = list[str]
 _LEGACY_ENCODINGS = ["cp1252", "latin_1"]
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", *_LEGACY_ENCODINGS]
 _SAVE_AS_UTF8 = "save it again as UTF-8, which Excel calls CSV UTF-8"
-# No Western word has a control character, a run of accents, no plain letter, or a symbol among its letters.
-_NO_WORD = re.compile(
-    r"[\x80-\x9f]|[À-ÿ]{4}|(?<![^\W\d_])(?![°µ±×])[^\0-\x7f]{2,}(?![^\W\d_])"
-    r"|[a-z][ŒŠŽŸƒˆ‡†‰‹¢£¤¥¦§¨¬¯¶¸¿]|[A-Z][ŒŠŽŸ][a-z]|[a-zÀ-ÿ][³¹¾][a-zÀ-ÿ]|[ƒˆ‚¤¦¨¬¯¸]"
-)
 _ENDING = "|".join(map(re.escape, IMAGE_ENDINGS))
 _PATH_AND_LABEL = re.compile(rf"([^,;\t|]+?(?:{_ENDING})) +([^\s,;|].*)", re.IGNORECASE)
 _SNIFFED_LINES = 20
@@ -160,9 +155,7 @@ def with_cells(listing: Listing, sheet: Sheet, roles: Roles, cells: dict[str, Ce
 
 
 def _legacy_notes(sheet: Sheet, labels: Sequence[str]) -> list[Note]:
-    """Bytes do not say which of the older encodings they are in, so labels beyond ASCII are shown, or refused."""
-    if garbled := list(filter(_NO_WORD.search, labels)):
-        raise InputError(f"it is not in UTF-8 or Windows-1252, so its labels read as {a_few(garbled)}", _SAVE_AS_UTF8)
+    """Bytes do not say which of the older encodings they are in, so labels beyond ASCII are shown."""
     odd = [label for label in labels if not label.isascii()]
     text = f"{sheet.path.name} is read as Windows-1252: {a_few(odd)}. If these are misspelled, save it as UTF-8."
     return [Note("warning", "encoding", text)] if odd else []

@@ -70,8 +70,9 @@ def show_image(subject: Subject, index: int, pipelines: Sequence[Pipeline], setu
 def _row(one: Rows) -> Row:
     assert one.parts is not None
     label = int(one.labels[0])
-    row: Row = {"id": one.ids.tolist()[0], "label": one.classes[label], "label_index": label}
-    row |= {"part": PART_NAMES[one.parts[0]], "values": one.images.size}
+    row: Row = {"id": one.ids.tolist()[0], "label": None, "label_index": None, "part": None, "values": one.images.size}
+    if one.classes:
+        row |= {"label": one.classes[label], "label_index": label, "part": PART_NAMES[one.parts[0]]}
     if one.masks is not None:
         row |= dict(zip(("top", "left", "height", "width"), kernels.boxes(one.masks)[0].tolist(), strict=True))
     return row

@@ -77,6 +77,11 @@ def prepare(
     return Subject(rows, _presets(rows), seed, sizes, balanced, repeats, tuple(notes))
 
 
+def unsplit(rows: Rows, notes: Sequence[Note], seed: int) -> Subject:
+    """Unlabelled images, to look at. Nothing is scored, so steps may be fitted on them all."""
+    return Subject(replace(rows, parts=np.full(len(rows), TRAIN)), _presets(rows), seed, SIZES, False, 1, tuple(notes))
+
+
 def crossings(rows: Rows) -> dict[int, int]:
     """For validation and test, how many images have a source that an earlier part has too."""
     assert rows.parts is not None
@@ -91,9 +96,10 @@ def crossings(rows: Rows) -> dict[int, int]:
 
 def _presets(rows: Rows) -> Presets:
     height, width, channels = rows.images.shape[1:]
+    side = (height * width) ** 0.5
     compared = ["raw", "norm", *(["gray,norm"] if channels > 1 else []), "norm,whiten"]
     if min(height, width) >= 8:
-        compared.append(f"hog:{max(2, round((height * width) ** 0.5 / 5.5))}")
+        compared.append(f"hog:{max(2, round(side / 5.5))}")
     return Presets(
         shown="raw",
         compared=tuple(compared),
@@ -102,7 +108,7 @@ def _presets(rows: Rows) -> Presets:
         sweep_probe="kernel",
         thresholds={},
         augmented="raw",
-        augment_probe="conv:32:4:0.25",
+        augment_probe=f"conv:32:{3 if side < 14 else 4}:0.25:0",
         setups=STANDARD_TRANSFORMS,
         audited=(),
         train_size=None,
@@ -117,7 +123,7 @@ def _check_classes(rows: Rows, parts: Array, notes: list[Note]) -> None:
         if part == TRAIN and present.sum() < 2:
             raise InputError(
                 f"the training part holds only the class {rows.classes[present.argmax()]}",
-                "add images of other classes, or give --split a larger training part",
+                "add images of other classes, or deal a new split with --split, such as 60/20/20",
             )
         if missing := [name for name, found in zip(rows.classes, present, strict=True) if not found]:
             effect = "no probe can answer with" if part == TRAIN else "scores say nothing of"

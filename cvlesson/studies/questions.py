@@ -51,13 +51,14 @@ class Question(NamedTuple):
     def calls(self) -> list[Call]:
         return list(dict.fromkeys(call for listed in self.probes.values() for call in listed))
 
-    def sizings(self, default: Call | None, *, searches: bool = False) -> list[Call]:
-        """The sizings that files must be decoded at."""
-        if searches and not self.representations:
-            from cvlesson.studies.searching import sizings
-
-            return sizings(default)
+    def sizings(self, default: Call, count: int) -> list[Call]:
+        """The sizings that `count` files must be decoded at, besides their default."""
         return [call for p in self.pipelines if (call := p.fitted.sizing if p.fitted else p.sizing)]
+
+    def searched_sizings(self, default: Call, count: int) -> list[Call]:
+        from cvlesson.studies.searching import sizings
+
+        return (self.sizings if self.representations else sizings)(default, count)
 
     def or_else(
         self, representations: Sequence[str], probes: Sequence[str] = (), setups: Sequence[str] = ()

@@ -1,7 +1,8 @@
 """The automatic search: sizing, steps and probe, in stages of at most nine candidates, on validation alone."""
 
+import math
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from cvlesson.core import stats
@@ -15,6 +16,7 @@ from cvlesson.studies.subject import Subject
 
 STAGE_SIZE = 9
 MOST_FITTED, MOST_SCORED, MOST_CROSSED = 3000, 2000, 2000  # more is sampled while choosing, never for the winner
+MOST_SIZED_PIXELS = 1 << 28  # in all sizings but the default: 3 GiB in colour
 TOLD_APART = 0.1  # the p-value under which a longer pipeline has earned its steps
 KERNEL, CONV = Call("probe", "kernel"), Call("probe", "conv")
 
@@ -28,15 +30,18 @@ class Search(NamedTuple):
     notes: list[Note]
 
 
-def sizings(default: Call | None) -> list[Call]:
-    """The sizings that the search tries on large or mixed images; they are made while files are decoded."""
-    if default is None:
-        return []
+def sizings(default: Call, count: int) -> list[Call]:
+    """The sizings that the search tries on large or mixed images: as many as memory allows, the default first.
+
+    All are made while the files are decoded, since any may win.
+    """
     size: Size = default.options["size"]
     smaller, larger = (Size(*(max(1, round(side * factor)) for side in size)) for factor in (0.75, 1.5))
     square = Size(max(size), max(size))
     others = [("resize", size), ("resize", square), ("letterbox", smaller), ("letterbox", larger)]
-    return list(dict.fromkeys([default, *(Call("step", name, (target,)) for name, target in others)]))
+    calls = list(dict.fromkeys(Call("step", name, (target,)) for name, target in others))
+    pixels = accumulate(count * math.prod(call.options["size"]) for call in calls)
+    return [default, *(call for call, held in zip(calls, pixels, strict=True) if held <= MOST_SIZED_PIXELS)]
 
 
 def search(subject: Subject, probes: Sequence[Call]) -> Search:
@@ -52,9 +57,14 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
 
     rows = subject.rows
     lead: Steps = ()
+    notes = choosing_notes(subject.split, split, "The search chose")
     if rows.sizing:
         after = _steps("hog" if may_flatten else "norm")
-        found = stage("sizing", [(call, *after) for call in _distinct_sizings(subject)])
+        tried = [call for call in sizings(rows.sizing, len(rows)) if call in rows.sized]
+        if untried := [str(call) for call in sizings(rows.sizing, 0) if call not in tried]:
+            text = f"To save memory on this many images, {', '.join(untried)} went untried; --repr takes any."
+            notes.append(Note("info", "sampled", text))
+        found = stage("sizing", [(call, *after) for call in _distinct(subject, tried)])
         lead = _as_good_as_the_best(found)[0].trial.pipeline.calls[:1]  # the default sizing comes first
     shape = rows.at(lead[0] if lead else None).shape[1:]
     first = stage("steps", [lead + steps for steps in _first_steps(shape, may_flatten)])
@@ -75,7 +85,7 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
     raw = Pipeline.of([rows.sizing] if rows.sizing else [])
     levels = [each for each in scored.values() if each.trial.pipeline == raw and each.trial.probe.name == "threshold"]
     baseline = first_best(levels).trial if levels else Trial(raw, winner.trial.probe)
-    return Search(list(scored.values()), winner, baseline, choosing_notes(subject.split, split, "The search chose"))
+    return Search(list(scored.values()), winner, baseline, notes)
 
 
 def _as_good_as_the_best(scored: Sequence[Scored]) -> list[Scored]:
@@ -99,10 +109,10 @@ def _simplest(scored: Sequence[Scored]) -> Scored:
     return first_best([each for each in close if len(each.trial.pipeline.calls) == fewest])
 
 
-def _distinct_sizings(subject: Subject) -> list[Call]:
+def _distinct(subject: Subject, calls: Sequence[Call]) -> list[Call]:
     """Without a view that equals an earlier one, as the resize of square images equals their letterbox."""
     train, seen = subject.split.fitter.train, dict[bytes, Call]()
-    for call in sizings(train.sizing):
+    for call in calls:
         seen.setdefault(train.at(call)[:: len(train) // 256 + 1].tobytes(), call)
     return list(seen.values())
 

@@ -20,7 +20,7 @@ def photo(seed, height, width):
 
 def test_large_images_get_a_letterbox_at_their_median_aspect_and_every_view_asked_for():
     images = [photo(0, 50, 100), photo(1, 100, 200), photo(2, 300, 100)]
-    loaded = from_arrays(images, sizings=lambda default: [SMALL], moments=True)
+    loaded = from_arrays(images, sizings=lambda *_: [SMALL], moments=True)
     rows = loaded.rows
     assert str(rows.sizing) == "letterbox:32x16" and rows.images is rows.sized[rows.sizing]
     assert set(rows.sized) == {rows.sizing, SMALL} and rows.levels == BYTE
@@ -48,7 +48,7 @@ def test_a_jpegs_view_depends_on_the_file_and_its_one_sizing(put, tmp_path, tail
     paths = [put(f"{seed}/a.jpg", content=photo(seed, 1030, 1100)) for seed in range(2)]
     for path in paths:
         path.write_bytes(path.read_bytes() + tail)
-    loaded = load(tmp_path, sizings=lambda default: [LARGE, SMALL])
+    loaded = load(tmp_path, sizings=lambda *_: [LARGE, SMALL])
     assert loaded.sizes.tolist() == [[1030, 1100]] * 2
     for call, views in loaded.rows.sized.items():
         assert np.array_equal(views, decode_images(paths, call)[0])

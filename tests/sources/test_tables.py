@@ -152,10 +152,10 @@ def test_western_labels_are_read_from_windows_1252_and_shown(put, names, labels)
         ("mac_roman", ["Käfer", "Möwe"]),
     ],
 )
-def test_labels_in_other_encodings_are_refused_and_never_garbled(put, tmp_path, refusal, names, encoding, labels):
-    labelled(put, labels, encoding)
-    assert "save it again as UTF-8" in refusal(tmp_path)
-    assert names(load(labelled(put, labels)).rows) == labels
+def test_labels_in_other_encodings_keep_their_rows_and_name_the_cause(put, encoding, labels):
+    loaded = load(labelled(put, labels, encoding))
+    assert sorted(loaded.rows.labels) == [0, 1]
+    assert (loaded.notes[0].level, "save it as UTF-8" in loaded.notes[0].text) == ("warning", True)
 
 
 def test_paths_in_another_encoding_blame_the_encoding(put, refusal):
