@@ -6,6 +6,7 @@ from sklearn.datasets import load_digits
 from cvlesson.core import lookalikes
 from cvlesson.core.parallel import using_jobs
 from cvlesson.core.similarity import find_groups, identical
+from cvlesson.core.steps.size import letterbox
 
 
 def as_bytes(values):
@@ -45,6 +46,33 @@ def reshot(originals, shots, move=0):
         exposed = view * rng.uniform(0.7, 1.2) + rng.uniform(-20, 20) + rng.normal(0, rng.uniform(2, 8), view.shape)
         images.append(recompressed(as_bytes(exposed), int(rng.integers(50, 95))))
     return np.array(images), identical(sources[:, None])
+
+
+def surfaces(count, grain):
+    """Five shots each of faint textures: lit from any side, cropped anew and letterboxed."""
+    rng = np.random.default_rng(2)
+    images = []
+    for texture in scenes(count, side=96)[..., 0]:
+        width = rng.choice([50, 70, 96])
+        y, x = np.mgrid[-1:1:96j, -1 : 1 : width * 1j]
+        surface = (1 + grain * (texture[:, :width] / 35 - 3.4)) * np.where(np.abs(x) > 0.88, 0.5, 1)
+        for _ in range(5):
+            lit = rng.uniform(40, 170) * surface * np.exp(rng.normal(0, 0.2) * x + rng.normal(0, 0.2) * y)
+            top, bottom, left, right = rng.integers(1, 4, 4)
+            images.append(letterbox(as_bytes(lit + rng.normal(0, 2, x.shape))[None, top:-bottom, left:-right, None]))
+    return np.concatenate(images), np.arange(5 * count) // 5
+
+
+def with_needles(faces, reach):
+    rng = np.random.default_rng(3)
+    for face, angle in zip(faces, rng.uniform(0, 2 * np.pi, len(faces)), strict=True):
+        tip = np.rint(16 * (15.5 + reach * np.array([np.cos(angle), np.sin(angle)]))).astype(int)
+        cv2.line(face, (248, 248), tip, 0, 2, cv2.LINE_AA, shift=4)
+    return as_bytes(faces + rng.normal(0, 3, faces.shape))
+
+
+def share_kept_whole(groups, sources):
+    return np.mean([len(set(groups[sources == source])) == 1 for source in set(sources)])
 
 
 def all_apart(images):
@@ -94,6 +122,60 @@ def test_a_lone_copy_is_found(edit, count):
     assert find_groups(np.array([*images, edit(images[3])])).tolist() == [*range(count), 3]
 
 
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("quarters", range(4))
+def test_a_mirrored_or_turned_copy_is_found(quarters, mirrored):
+    images = scenes(100)
+    copy = np.rot90(images[3, :, ::-1] if mirrored else images[3], quarters)
+    assert find_groups(np.array([*images, recompressed(as_bytes(copy * 0.8))])).tolist() == [*range(100), 3]
+
+
+def test_a_quarter_turn_is_found_through_the_letterbox():
+    images = scenes(50, side=48)[:, :30]
+    boxed = np.concatenate([letterbox(images), letterbox(np.rot90(images[3:4], axes=(1, 2)))])
+    assert find_groups(boxed).tolist() == [*range(50), 3]
+
+
+@pytest.mark.parametrize(("degrees", "zoom"), [(15, 1), (-12, 1), (6, 1.1)])
+def test_copies_that_are_turned_a_little_are_found(degrees, zoom):
+    images = scenes(60, side=32)
+    pose = cv2.getRotationMatrix2D((15.5, 15.5), degrees, zoom)
+    copies = [cv2.warpAffine(image, pose, (32, 32), borderMode=cv2.BORDER_REFLECT)[..., None] for image in images]
+    groups = find_groups(np.concatenate([images, copies]))
+    assert groups[:60].tolist() == [*range(60)]
+    assert np.mean(groups[60:] == groups[:60]) >= 0.9
+
+
+def test_classes_that_mirror_each_other_are_not_swallowed():
+    arrows = np.zeros((200, 32, 32, 1), np.uint8)
+    for arrow, (x, y, length) in zip(
+        arrows, np.random.default_rng(0).integers((3, 8, 10), (12, 24, 18), (200, 3)), strict=True
+    ):
+        cv2.arrowedLine(arrow, (x, y), (x + length, y), 255, 2, tipLength=0.4)
+    assert find_groups(np.concatenate([arrows, arrows[:, :, ::-1]])).max() > 150
+
+
+def test_faint_surfaces_are_grouped_whatever_their_light_and_padding():
+    images, sources = surfaces(80, grain=0.04)
+    groups = find_groups(images)
+    assert share_kept_whole(groups, sources) > 0.9
+    assert groups.max() > 70
+
+
+def test_the_frames_of_a_fixed_camera_share_a_group_whatever_they_show():
+    sources = np.repeat(np.arange(15), np.arange(10, 85, 5))
+    assert np.array_equal(find_groups(with_needles(scenes(15, side=32)[sources] // 4 + 150, reach=12)), sources)
+
+
+def test_long_bursts_share_a_group():
+    images, expected = reshot(scenes(14), 60)
+    assert np.array_equal(find_groups(images), expected)
+
+
+def test_a_needle_that_sweeps_the_rim_does_not_pass_for_many_cameras():
+    assert all_apart(with_needles(np.full((600, 32, 32, 1), 200, np.uint8), reach=15))
+
+
 def test_a_darker_copy_is_found_among_plain_shapes():
     images = rectangles(300)
     assert find_groups(np.array([*images, as_bytes(images[3] * 0.8)])).tolist() == [*range(300), 3]
@@ -130,7 +212,7 @@ def test_a_class_of_look_alikes_is_not_one_source():
 def test_a_slow_change_does_not_chain_into_one_group():
     keys = scenes(11).astype(float)
     film = np.array([keys[step // 30] * (30 - step % 30) + keys[step // 30 + 1] * (step % 30) for step in range(300)])
-    assert np.bincount(find_groups(film)).max() <= 6
+    assert find_groups(film).max() > 250
 
 
 def test_flat_images_group_by_level_alone():

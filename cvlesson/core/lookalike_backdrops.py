@@ -6,41 +6,45 @@ their rims fall into islands: sets whose neighbours are all each other.
 
 import numpy as np
 
+from cvlesson.core import kernels
 from cvlesson.core.data import Floats, Images, Indices, flat
 from cvlesson.core.lookalike_spectra import thinned, thumbnails, unit
-from cvlesson.core.lookalikes import NEIGHBOURS, most_alike
+from cvlesson.core.lookalikes import NEIGHBOURS, most_alike, sketcher
 from cvlesson.core.parallel import gather
 from cvlesson.core.registry import Size
 from cvlesson.core.steps.intensity import norm
 
 _THUMBNAIL = Size(16, 16)
-_RIM = np.pad(np.zeros((12, 12), bool), 2, constant_values=True)
+_SKETCH_SIZE = 32
 _SAMPLE_SIZE = 3000
 _REACHES = (3, 5, 8, 12, 16, NEIGHBOURS)
 _FEWEST_FRAMES = 6
 _FEWEST_CAMERAS = 12  # fewer may be classes, each with a ground of its own
 _LARGEST_SHARE = 0.2
 _CLOSED = 0.9  # the share of an island's neighbours that must lie on it
-_COVERED = 0.85  # the share of the set that must lie on islands; a needle that sweeps the rim can reach 0.8
+_COVERED = 0.7  # the share of the set that must lie on islands; a needle that sweeps the rim can reach 0.5
 
 
-def cameras(images: Images, rows: Indices) -> Indices:
-    """For each of `images[rows]`, a number that one camera's frames share. In any other kind of set, all differ."""
+def cameras(images: Images, rows: Indices) -> Indices | None:
+    """For each of `images[rows]`, a number that one camera's frames share; None for any other kind of set."""
     sample = _rims(images, thinned(rows, _SAMPLE_SIZE))
     needed = max(_COVERED * len(sample), _FEWEST_CAMERAS * _FEWEST_FRAMES)
     sample = sample[sample.any(axis=1)]
-    if len(sample) >= needed:
-        islands = _islands(most_alike(sample, sample, NEIGHBOURS + 1)[:, 1:])
-        settled = islands >= 0
-        if settled.sum() >= needed and len(set(islands[settled].tolist())) >= _FEWEST_CAMERAS:
-            # Strays join too: one frame across the split would be the nearest image to all the rest of its camera.
-            return islands[settled][most_alike(sample[settled], _rims(images, rows))[:, 0]]
-    return np.arange(len(rows))
+    if len(sample) < needed:
+        return None
+    project = sketcher(sample, _SKETCH_SIZE)
+    sketches = unit(project(sample))
+    islands = _islands(most_alike(sketches, sketches, NEIGHBOURS + 1)[:, 1:])
+    settled = islands >= 0
+    if settled.sum() < needed or len(set(islands[settled].tolist())) < _FEWEST_CAMERAS:
+        return None
+    # Strays join too: one frame across the split would be the nearest image to all the rest of its camera.
+    return islands[settled][most_alike(sketches[settled], unit(project(_rims(images, rows))))[:, 0]]
 
 
 def _rims(images: Images, rows: Indices) -> Floats:
-    """The outer pixels in colour, whatever their exposure: rows of length 1, or 0 where they are flat."""
-    return gather(lambda part: unit(norm(flat(thumbnails(images[rows[part]], _THUMBNAIL)[:, _RIM]))), len(rows), 256)
+    """The outer pixels in colour, whatever their exposure; all 0 where they are flat."""
+    return gather(lambda part: norm(flat(kernels.border(thumbnails(images[rows[part]], _THUMBNAIL)))), len(rows), 256)
 
 
 def _islands(near: Indices) -> Indices:

@@ -58,11 +58,15 @@ def _poseless_sketches(spectra: Spectra) -> Floats:
 
 
 def _sketches(spectra: Spectra, features: Callable[[Floats], Floats]) -> Floats:
-    """The features' main components, as short rows of length 1."""
-    sample = Sample(features(thinned(spectra.values, SAMPLE_SIZE)))
-    variances, axes = sample.spectrum
-    project = Projection(sample.mean, np.sqrt(whitening(variances[:_SKETCH_SIZE], 1e-3)), axes[:, :_SKETCH_SIZE])
+    project = sketcher(features(thinned(spectra.values, SAMPLE_SIZE)), _SKETCH_SIZE)
     return gather(lambda rows: unit(project(features(spectra.values[rows]))), len(spectra.values), 512)
+
+
+def sketcher(features: Floats, size: int) -> Projection:
+    """Onto the main components of a sample, half whitened."""
+    sample = Sample(features)
+    variances, axes = sample.spectrum
+    return Projection(sample.mean, np.sqrt(whitening(variances[:size], 1e-3)), axes[:, :size])
 
 
 def most_alike(store: Floats, queries: Floats, count: int = 1) -> Indices:

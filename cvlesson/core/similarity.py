@@ -1,7 +1,8 @@
 """Groups the images that come from one source.
 
 No distance marks kin in every data set, but a gap does: the shots of one source lie close, and then comes nothing
-for longer than chance explains. docs/grouping.md has the reasoning and the figures.
+for longer than chance explains. Fixed cameras are found apart, by their backdrops.
+docs/grouping.md has the reasoning and the figures.
 """
 
 from collections.abc import Iterable
@@ -20,10 +21,11 @@ _ROUNDING = 1e-5  # float32 tells no smaller distances apart
 _COPY_DISTANCE = 3e-4  # what rounding to bytes leaves, far below any sensor's noise
 _TWIN_FACTOR = 6  # a distance is seldom this many times that of the amplitudes, unless the picture has moved far
 _RARE_KIN_RISK = 0.02  # the chance of a false link in a set without kin, if the power law holds
-_COMMON_KIN_RISK = 0.5  # tight classes start to pass for sources at about 0.6
+_RISK_PER_SHARE = 0.55  # of images with kin; tight classes start to pass for sources at about 0.6
+_LARGEST_RISK = 0.42  # sets without kin start to collapse at about 0.6
 _DOUBT = 50  # imagined images without kin, so that a handful cannot pass for a set of re-shots
 _CERTAIN = 100  # a surprise that passes in a set of any size
-_STRAY_FACTOR = 2.5
+_STRAY_FACTOR = 2.5  # times the usual distance of kin; any more takes in strangers
 _ROUNDS = 3  # groups may nest: copies of shots of one object
 
 
@@ -44,25 +46,33 @@ def find_groups(images: Images) -> Indices:
     leaders = np.arange(len(firsts))
     compared = np.flatnonzero(has_pattern(images)[firsts])
     if len(compared) >= 3:
-        leaders[compared] = compared[_leaders(closest(images, firsts[compared]))]
-    # One image speaks for each group, so that the shots of a few like objects do not pass for a camera's frames.
-    speakers, groups = np.unique(leaders, return_inverse=True)
-    _, starts, merged = np.unique(cameras(images, firsts[speakers]), return_index=True, return_inverse=True)
-    return np.unique(starts[merged], return_inverse=True)[1][groups][copies]
+        leaders[compared] = compared[_leaders(images, firsts[compared])]
+    return np.unique(leaders, return_inverse=True)[1][copies]
 
 
-def _leaders(near: Closest) -> Indices:
-    """The first row of each row's group."""
-    total = len(near.others)
-    rows = leaders = np.arange(total)
+def _leaders(images: Images, rows: Indices) -> Indices:
+    """The place in `rows` of the first image of each row's group."""
+    near = closest(images, rows)
     # Anything larger may be a class of look-alikes, which a split has to divide.
-    largest = min(max(6, total // 12), 2 * NEIGHBOURS)
-    surprises = gather(lambda part: _surprises(near, part)[:, : largest - 1], total, 4096)
+    largest = min(max(6, len(rows) // 12), 2 * NEIGHBOURS)
+    surprises = gather(lambda part: _surprises(near, part)[:, : largest - 1], len(rows), 4096)
+    # One image speaks for each sure group, so that the shots of a few like objects do not pass for a camera's frames.
+    speakers, groups = np.unique(_within_gaps(near, surprises.copy(), largest, 0), return_inverse=True)
+    if (frames := cameras(images, rows[speakers])) is not None:
+        _, firsts, numbers = np.unique(frames, return_index=True, return_inverse=True)
+        return speakers[firsts][numbers][groups]
+    leaders = _within_gaps(near, surprises, largest, _RISK_PER_SHARE)
+    return _joined(leaders, _strays(near, leaders), largest)
+
+
+def _within_gaps(near: Closest, surprises: Floats, largest: int, risk_per_share: float) -> Indices:
+    """The first row of each row's group, once the rows within the gaps that count are joined. Uses up `surprises`."""
+    rows = leaders = np.arange(len(surprises))
     for _ in range(_ROUNDS):
         adds_images = np.logical_or.accumulate(leaders[near.others] != leaders[:, None], axis=1)
         surprises *= adds_images[:, : surprises.shape[1]]
         last_kin = surprises.argmax(axis=1)
-        chosen = _beyond_chance(surprises[rows, last_kin])
+        chosen = _beyond_chance(surprises[rows, last_kin], risk_per_share)
         if not len(chosen):
             break
         chosen = chosen[np.argsort(near.distances[chosen, last_kin[chosen]], kind="stable")]  # the tightest first
@@ -70,7 +80,7 @@ def _leaders(near: Closest) -> Indices:
         circles = ([row, *near.others[row, : last + 1].tolist()] for row, last in np.transpose(gaps).tolist())
         leaders = _joined(leaders, zip(circles, surprises[gaps].tolist(), strict=True), largest)
         surprises[gaps] = 0
-    return _joined(leaders, _strays(near, leaders), largest)
+    return leaders
 
 
 def _strays(near: Closest, leaders: Indices) -> list[tuple[list[int], float]]:
@@ -92,21 +102,24 @@ def _surprises(near: Closest, rows: slice) -> Floats:
     # The same picture in a far place shows that the set draws one shape many times, and so closes the gap.
     outer = np.minimum(near.distances[rows, 1:], _TWIN_FACTOR * near.amplitude_distances[rows, 1:]).clip(inner, 1)
     within = np.arange(2, inner.shape[1] + 2, dtype=np.float32)
-    power = np.log(len(near.others) / within) / (0.1 - np.log(outer))  # 0.1 keeps it finite at a distance of 1
+    power = np.log(len(near.others) / within) / np.maximum(
+        -np.log(outer), 0.1
+    )  # 0.1 keeps it finite at a distance of 1
     surprises = power * np.log(outer / inner)
     # Among plain shapes wide gaps are common, but only a copy repeats another image's noise.
     surprises[(inner < _COPY_DISTANCE) & (outer > 20 * inner)] = _CERTAIN
     return np.where(np.isfinite(near.distances[rows, 1:]), surprises, 0)
 
 
-def _beyond_chance(surprises: Floats) -> Indices:
+def _beyond_chance(surprises: Floats, risk_per_share: float) -> Indices:
     """The rows whose gaps count, by Benjamini and Hochberg's step-up rule.
 
     The risk rises with the share of rows that pass: where nearly all have kin, a modest gap is good evidence.
     """
     order = np.argsort(-surprises, kind="stable")
     share = np.arange(1, len(order) + 1) / (len(order) + _DOUBT)
-    passing = np.flatnonzero(surprises[order] > -np.log(share * (_RARE_KIN_RISK + _COMMON_KIN_RISK * share)))
+    risk = np.minimum(_RARE_KIN_RISK + risk_per_share * share, _LARGEST_RISK)
+    passing = np.flatnonzero(surprises[order] > -np.log(share * risk))
     return order[: passing.max(initial=-1) + 1]
 
 
