@@ -262,7 +262,9 @@ def score(images, labels, groups, splits=10):
     """Mean accuracy of one nearest neighbour on `norm`, over 60/20/20 splits by group."""
     values, scores = flat(norm(images)), []
     for seed in range(splits):
-        place = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] / (groups.max() + 1)
+        # A group takes its first image's lot, so that one more link does not deal all the others anew.
+        lots = np.random.default_rng(seed).random(len(groups))[np.unique(groups, return_index=True)[1]]
+        place = lots.argsort().argsort()[groups] / len(lots)
         train, test = place < 0.6, place >= 0.8
         scores.append(np.mean(labels[train][nearest_rows(values[train], values[test])[:, 0]] == labels[test]))
     return np.mean(scores)
@@ -274,7 +276,9 @@ def links(images):
 
 def baseline(images):
     """The simple rival: images are joined above a cosine of 0.6 after gray,norm,whiten:200."""
-    values = PCA(200, whiten=True, random_state=0).fit_transform(flat(norm(luma(images))))
+    values = PCA(min(200, images[0, ..., 0].size // 2), whiten=True, random_state=0).fit_transform(
+        flat(norm(luma(images)))
+    )
     return connected_components(cosine_similarity(values) > 0.6)[1]
 
 
@@ -302,6 +306,8 @@ def report_surfaces(sets, rng):
             "loose crops": lambda: ground_tiles(light=0.1, crop=0.035),
             "dials": lambda: meters(30, rng, grounds, dial),
             "digits": lambda: meters(30, rng, grounds, drum),
+            "dials, shaken, in daylight": lambda: meters(36, rng, grounds, dial, 25, shake=1.5, daylight=0.08),
+            "digits, 8 cameras": lambda: meters(8, rng, grounds, drum),
             "bursts of 60": lambda: repeated(sets["fashion"][0][:30], 60, rng),
             "films that pan": lambda: films(30, 60, rng, grounds),
         }
@@ -328,9 +334,9 @@ def report_held_out(sets, rng):
             "tiles": lambda: tiles(280, rng, grounds, grain=0.03, light=0.04, crop=0.01, brightest=4),
             "60 tiles": lambda: tiles(60, rng, grounds, light=0.06, crop=0.02),
             "1,500 tiles": lambda: tiles(1500, rng, grounds, light=0.06, crop=0.02),
-            "dials, shaken, in daylight": lambda: meters(36, rng, grounds, dial, 25, shake=1.5, daylight=0.08),
+            "dials, 20 cameras": lambda: meters(20, rng, grounds, dial, 100, shake=1, dirt=0.03, daylight=0.03),
+            "digits, 60 cameras": lambda: meters(60, rng, grounds, drum, 15, shake=1, dirt=0.1, daylight=0.03),
             "digits that roll": lambda: meters(36, rng, grounds, partial(drum, roll=14), 25, daylight=0.03),
-            "8 cameras": lambda: meters(8, rng, grounds, drum),
         }
     )
 

@@ -167,6 +167,13 @@ def test_the_frames_of_a_fixed_camera_share_a_group_whatever_they_show():
     assert np.array_equal(find_groups(with_needles(scenes(15, side=32)[sources] // 4 + 150, reach=12)), sources)
 
 
+def test_a_few_cameras_are_not_cut_into_their_readings():
+    rng = np.random.default_rng(0)
+    meters, readings = scenes(8, seed=1)[rng.integers(8, size=300)], scenes(10, seed=2)[rng.integers(10, size=300)]
+    images = as_bytes(0.25 * meters + 0.75 * readings + rng.normal(0, 4, meters.shape))
+    assert find_groups(images).max() > 250
+
+
 def test_long_bursts_share_a_group():
     images, expected = reshot(scenes(14), 60)
     assert np.array_equal(find_groups(images), expected)

@@ -23,6 +23,7 @@ _TWIN_FACTOR = 6  # a distance is seldom this many times that of the amplitudes,
 _RARE_KIN_RISK = 0.02  # the chance of a false link in a set without kin, if the power law holds
 _RISK_PER_SHARE = 0.55  # of images with kin; tight classes start to pass for sources at about 0.6
 _LARGEST_RISK = 0.42  # sets without kin start to collapse at about 0.6
+_CROWD, _ROOMY = 8, 0.4  # a set is crowded if that many images usually lie within this distance
 _DOUBT = 50  # imagined images without kin, so that a handful cannot pass for a set of re-shots
 _CERTAIN = 100  # a surprise that passes in a set of any size
 _STRAY_FACTOR = 2.5  # times the usual distance of kin; any more takes in strangers
@@ -61,7 +62,9 @@ def _leaders(images: Images, rows: Indices) -> Indices:
     if (frames := cameras(images, rows[speakers])) is not None:
         _, firsts, numbers = np.unique(frames, return_index=True, return_inverse=True)
         return speakers[firsts][numbers][groups]
-    leaders = _within_gaps(near, surprises, largest, _RISK_PER_SHARE)
+    # In a crowded set a faint gap marks one reading on one meter, and to hold those out makes a score far too low.
+    room = min(1, float(np.median(near.distances[:, :_CROWD][:, -1])) / _ROOMY) ** 2
+    leaders = _within_gaps(near, surprises, largest, _RISK_PER_SHARE * room)
     return _joined(leaders, _strays(near, leaders), largest)
 
 
