@@ -153,7 +153,7 @@ def load(
             rows = replace(rows, groups=None)
         else:
             rows, notes = with_groups(rows, search=group_by == "auto" and group_regex is None and groups is None)
-    return Data(prepare(rows, loaded.notes + notes, seed, sizes, metric, repeats), loaded, read)
+    return Data(prepare(rows, loaded.notes + notes, int(seed), sizes, metric, int(repeats)), loaded, read)
 
 
 def load_lesson(
@@ -167,7 +167,7 @@ def load_lesson(
     """The lesson's generated images, with the lesson's defaults for every study."""
     from cvlesson.lesson import presets
 
-    return Data(presets.subject(seed, count, _checked(split, metric), metric, repeats))
+    return Data(presets.subject(int(seed), count and int(count), _checked(split, metric), metric, int(repeats)))
 
 
 def compare(

@@ -176,6 +176,37 @@ def test_against_fails_on_a_fall_beyond_noise_only(cli, command):
     assert "--metric accuracy" in cli.refusal(command, "--against old.json --metric balanced")
 
 
+@pytest.mark.parametrize("command", ["normalize", "sweep", "augment", "report"])
+def test_against_a_report_each_command_meets_its_own_score(cli, command):
+    Path("old.json").write_text(cli("report --format json").stdout)
+    cli(command, "--against old.json")
+
+
+def test_a_leaked_score_is_never_told_without_the_clean_one(cli):
+    found = cli.json("sweep --repr raw --probe nearest --data", write_leaky("leaky.npz"))
+    assert f"it scores {found['tables']['result'][0]['test_clean']:.4f}" in found["summary"][1]
+
+
+@pytest.mark.parametrize("tried", ["hflip", "rot90", "none", "jitter+rot90:relabel"])
+def test_the_lessons_report_takes_any_transforms(cli, tried):
+    assert [row["setup"] for row in cli.tables("report --try", tried)["benefit"]] == [tried]
+
+
+def test_a_report_augments_with_its_recipe(cli, digits):
+    cli("sweep --repr pca:9 --probe nearest --save r.npz --data", digits)
+    found = cli.json("report --recipe r.npz --try hflip --data", digits)
+    assert [(row["repr"], row["probe"]) for row in found["tables"]["result"]] == [("pca:9", "nearest")] * 2
+    assert all("--recipe r.npz" in command for command in found["next"])
+
+
+def test_numpy_integers_do_as_seeds(digits):
+    assert np.array_equal(*(cvlesson.load(digits, seed=seed).ids("test") for seed in (5, np.int64(5))))
+    images, labels = cvlesson.load_lesson(seed=np.int64(5), count=np.int32(400)).part("train")
+    assert np.array_equal(images, cvlesson.load_lesson(seed=5).part("train")[0])
+    policy = cvlesson.load_policy(Path(__file__).parent / "fixtures/policy-1.json")
+    assert np.array_equal(*(policy.apply(images, labels, seed=seed)[0] for seed in (5, np.int64(5))))
+
+
 def test_against_can_fail_with_two_repeats(cli, digits):
     Path("old.json").write_text(cli("sweep --repr raw --repeats 2 --format json --data", digits).stdout)
     cli("sweep --repr pool:8 --repeats 2 --against old.json --data", digits, status=1)

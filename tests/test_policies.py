@@ -55,6 +55,26 @@ def test_the_standard_run_ranks_thirteen_and_recommends_no_break(cli, digits):
     assert len(tables["labels"]) == 130
 
 
+def test_the_written_set_has_the_size_that_was_chosen(cli, photos):
+    cli("augment --repr resize:1 --repr resize:24 --probe kernel --try vflip --out more.npz --data", photos)
+    assert np.load("more.npz")["images"].shape[1:] == (24, 24, 3)
+
+
+def test_a_relabel_that_changes_no_label_says_so(cli, photos):
+    assert "no label changes under noise:relabel" in cli("augment --try noise:relabel --data", photos).stderr
+
+
+def test_a_policy_takes_the_scale_of_its_batch_or_refuses():
+    invert = SWAP._replace(moves=(Move(Call("transform", "invert")),), probability=1)
+    unit = np.linspace(-0.02, 1.004, 32).reshape(2, 4, 4)
+    np.testing.assert_allclose(invert.apply(unit, [0, 1])[0], 1 - unit, atol=1e-6)
+    np.testing.assert_allclose(invert.apply(unit * 255, [0, 1])[0], 255 * (1 - unit), atol=1e-3)
+    assert np.array_equal(invert.apply(unit > 0.5, [0, 1])[0], unit <= 0.5)
+    for batch in ((unit - 0.5) / 0.2, (unit * 99).astype(np.int8)):
+        with pytest.raises(cvlesson.InputError):
+            invert.apply(batch, [0, 1])
+
+
 def exported(policy, library):
     """The exported code, run against the real library, as a function of one H×W×C array."""
     scope = {}

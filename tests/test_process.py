@@ -105,7 +105,7 @@ def test_opencv_and_blas_start_no_threads_of_their_own(cli, photos):
     words = ["normalize", "--data", photos, "--repr", "resize:256,clahe,pool:16", "--probe", "mean", "--jobs", "1"]
     unpinned = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
     done = subprocess.run([sys.executable, "-c", script, *words], env=unpinned, capture_output=True, check=True)
-    assert done.stdout.split()[-1] == b"1"
+    assert done.stdout.split()[-1] == b"2"  # the main one, and the one that waits for a signal
 
 
 def test_a_file_is_replaced_only_with_force_and_the_input_never(cli):
@@ -187,6 +187,25 @@ def test_no_library_can_swallow_an_interrupt(cli, function, number):
     script = signalled_within(function, number)
     process = started([sys.executable, "-c", script, "generate", "--out", "out", "--force"], number)
     assert (process.stderr.read(), process.wait(), contents()) == (b"", 128 + number, before)
+
+
+def test_a_signal_ends_a_long_call_into_c(cli):
+    script = """
+import scipy.ndimage, sys
+real = scipy.ndimage.median_filter
+scipy.ndimage.median_filter = lambda *given, **options: print(file=sys.stderr) or real(*given, **options)
+from cvlesson.__main__ import main
+main()
+"""
+    words = ["show", "0", "--repr", "resize:4096,median:99"]  # an hour's work
+    process = started([sys.executable, "-c", script, *words], signal.SIGINT)
+    try:
+        process.stderr.readline()
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=60) == 130
+    finally:
+        process.kill()
 
 
 def test_a_signal_that_the_caller_ignores_stays_ignored(cli):

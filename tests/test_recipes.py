@@ -14,6 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import cvlesson
+from cvlesson.core.data import Levels
 from cvlesson.core.registry import operations
 
 IMAGES, LABELS = arrows(20, size=(12, 14), colour=True)
@@ -101,6 +102,35 @@ def test_flat_features_get_a_probe_that_takes_them_and_a_recipe_its_own(cli, dig
     assert probe("sweep --repr pca:9 --probe linear --save r.npz") == "linear"
     assert probe("sweep --recipe r.npz") == probe("augment --recipe r.npz --try hflip") == "linear"
     assert probe("augment --repr norm --try hflip").startswith("conv")
+
+
+def test_a_recipe_knows_the_images_that_it_was_fitted_on(cli, photos):
+    cli("sweep --repr resize:20,whiten:9 --save r.npz --data", photos)
+    command = ("normalize --recipe r.npz --fail-on leak --data", photos)
+    cli(*command)
+    for resplit in ("--seed 1", "--repeats 2"):
+        assert "fitted on some of the test images" in cli(*command, resplit, status=1).stderr
+
+
+def test_an_overshoot_in_one_image_rescales_no_other(tmp_path):
+    cvlesson.search(DATA, "scale", "nearest").recipe.save(tmp_path / "no-ending")
+    recipe, unit = cvlesson.load_recipe(tmp_path / "no-ending"), IMAGES / 255
+    unit[-1, 0, 0] = -0.04, 1.004, 1.1
+    np.testing.assert_allclose(recipe.fit_transform(unit), unit, atol=1e-6)
+    np.testing.assert_allclose(recipe.transform((IMAGES * np.uint16(257)).astype(">u2")), IMAGES / 255, atol=1e-6)
+    with pytest.raises(cvlesson.InputError, match="before normalizing"):
+        recipe.transform((unit - 0.5) / 0.2)
+
+
+@pytest.mark.parametrize(
+    ("values", "levels"),
+    [
+        *(([0, 1.004], (0, 1.004)), ([-0.02, 0.9], (-0.02, 1)), ([-0.9, 0.9], (-1, 1))),
+        *(([0, 260.0], (0, 260)), ([0, 260], (0, 1023)), ([0, 16.0], (0, 255)), ([-900, 3000], (-900, 3000))),
+    ],
+)
+def test_an_overshoot_does_not_pass_for_a_deeper_range(values, levels):
+    assert Levels.of(np.array(values)) == levels
 
 
 def test_a_recipe_works_in_a_scikit_learn_pipeline():

@@ -117,14 +117,13 @@ def augment(
     policy_file, rows_file = session.output(save, "--save", ".json"), session.output(out, "--out", *ROWS)
     question = session.question(repr, probe, try_)
     subject = session.open(question.sizings).subject
-    study = question.augmentation(subject.presets, train_size, slices)
-    findings = api.findings_of(subject, study)
-    policy = findings[-1].policy
-    assert policy is not None
+    findings = api.findings_of(subject, question.augmentation(subject.presets, train_size, slices))
+    policy, pipeline = findings[-1].policy, findings[-1].augmented
+    assert policy is not None and pipeline is not None
 
     def write(_: Report) -> None:
         if rows_file:
-            saving.write_augmented(rows_file, subject, study.pipelines[0], policy)
+            saving.write_augmented(rows_file, subject, pipeline, policy)
         if policy_file:
             policy_file.write(policy.to_json())
 
@@ -140,20 +139,19 @@ def report(
 
     cvlesson report --data photos/ --out report.html --fail-on leak
     """
-    output, question = session.output(out, "--out", ".html", ".md"), session.question(None)
-    tried = Question.parse(setups=try_ or ())
+    output, question = session.output(out, "--out", ".html", ".md"), session.question(None, tries=try_)
     is_page = output is not None and output.suffix == ".html"
     data = session.open(question.searched_sizings, moments=True)
     data = data._replace(subject=replace(data.subject, illustrated=is_page))
     subject, presets = data.subject, data.subject.presets
-    studies = question.sweep(presets), tried.augmentation(presets)
+    studies = question.sweep(presets), question.augmentation(presets)
     if session.options.data:
         described, swept, augmented = api.findings_of(subject, *studies)
         findings = [described, _overview(data), swept, augmented]
     else:
         from cvlesson.studies.picturing import show_image
 
-        described, *measured = api.findings_of(subject, tried.comparison(presets), *studies)
+        described, *measured = api.findings_of(subject, Question.parse().comparison(presets), *studies)
         first = show_image(subject, 0, question.or_else([presets.shown]).pipelines, ())
         findings = [described, *([_overview(data)] if is_page else []), first, *measured]
     if is_page:

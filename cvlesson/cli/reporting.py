@@ -23,7 +23,7 @@ def with_advice(session: Session, report: Report, findings: Sequence[Findings], 
             probe=probe,
             save="recipe.npz",
         ),
-        session.rerun("augment", **{"try": tries}, save="policy.json"),
+        session.rerun("augment", **{"try": tries}, recipe=session.options.recipe, save="policy.json"),
     ]
     report = report._replace(next_commands=steps)
     if not session.options.data:

@@ -42,7 +42,7 @@ class Session:
         if options.against:
             from cvlesson.studies.gates import read_earlier
 
-            self._earlier = read_earlier(options.against)
+            self._earlier = read_earlier(options.against, command)
 
     @cached_property
     def recipe(self) -> api.Recipe | None:
@@ -225,7 +225,9 @@ class Session:
         if self._earlier:
             yield gates.fell(rows, _headline(findings), self._earlier)
         if "leak" in self._fail_on:
-            yield gates.leaks(with_groups(rows)[0] if rows.groups is None else rows, self.subject.notes)
+            yield gates.leaks(
+                with_groups(rows)[0] if rows.groups is None else rows, [n for f in findings for n in f.notes]
+            )
         if "break" in self._fail_on and (breaks := [text for found in findings for text in found.breaks]):
             yield f"--fail-on break: {'; '.join(breaks)}"
 

@@ -40,12 +40,14 @@ class Levels(NamedTuple):
         largest = max(-low, high)
         if not largest < _LARGEST:
             raise InputError(f"a pixel of size {largest:g} is over the limit of {_LARGEST:g}", "rescale the images")
-        if low < 0:
+        if low < -_OVERSHOOT * high:
             return Levels(-1.0, 1.0) if 0.1 < largest <= 1 else Levels(low, max(high, 0.0))
         if 0 < high < 0.01:
-            return Levels(0.0, max(high, 1 / _LARGEST))
-        # Resampling in floating point may overshoot a range by a rounding error.
-        return Levels(0.0, next((white for white in _USUAL_WHITES if high <= white * (1 + 1e-5)), high))
+            return Levels(min(low, 0.0), max(high, 1 / _LARGEST))
+        # Resampling in floating point overshoots a range: by a rounding error, or by more where it is bicubic.
+        slack = 1 + _OVERSHOOT if images.dtype.kind == "f" else 1
+        white = next((white for white in _USUAL_WHITES if high <= white * slack), high)
+        return Levels(min(low, 0.0), white if high <= white * (1 + 1e-5) else high)
 
 
 BYTE = Levels(0.0, 255.0)
@@ -53,6 +55,7 @@ WORD = Levels(0.0, 65535.0)
 UNIT = Levels(0.0, 1.0)
 STANDARD = Levels(-3.0, 3.0)
 _LARGEST = 1e33  # sums of pixels must stay within float32
+_OVERSHOOT = 0.25
 _USUAL_WHITES = (1.0, 255.0, 1023.0, 4095.0, 16383.0, 65535.0)
 
 
@@ -119,6 +122,11 @@ class Examples(NamedTuple):
     weights: Floats  # for probes that can weigh rows; 1 each without copies or balancing
     classes: int
     seed: int
+
+
+def is_unit(images: Images) -> bool:
+    """Training loops often hold bytes as floats from 0 to 1, give or take what resampling overshoots."""
+    return images.dtype.kind in "bf" and bool(images.min() >= -_OVERSHOOT and images.max() <= 1 + _OVERSHOOT)
 
 
 def floats(images: Images) -> Floats:

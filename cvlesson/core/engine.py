@@ -98,7 +98,7 @@ class Split:
         if size * count > len(train):
             raise InputError(
                 f"{counted(count, 'slice')} of {size:,} need {size * count:,} training images, of {len(train):,}",
-                "lower --train-size or --slices, or give --split a larger training part",
+                "give --split a larger training part, or augment a lower --train-size or --slices",
             )
         if shuffle:
             labels = self._rows.labels[train]

@@ -103,12 +103,17 @@ class Fitter:
         if pipeline.fitted:
             return pipeline.fitted
         chain = self._chain(pipeline)
-        if any(call.operation.is_fitted for call in pipeline.calls):
+        if learns := any(call.operation.is_fitted for call in pipeline.calls):
             self.features(pipeline)  # for its errors, which say which step failed
         stages = tuple(self._stage(chain[: length + 1]) for length in range(len(chain)))
         images = self.view(pipeline, self.train)
         shape = (stages[0](images[:1]) if pipeline.sizing else images).shape[1:]
-        return Recipe(stages, shape, self.levels, self.train.levels == BYTE)
+        recipe = Recipe(stages, shape, self.levels, self.train.levels == BYTE)
+        if learns:
+            from cvlesson.core.witnesses import witnesses_of
+
+            recipe.fitted_on = witnesses_of(images)
+        return recipe
 
     def view(self, pipeline: Pipeline, rows: Rows) -> Images:
         """The images that enter the pipeline, which are also those that transforms work on."""

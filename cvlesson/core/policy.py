@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cvlesson import __version__
 from cvlesson.core.augmenting import remapped, transformed
-from cvlesson.core.data import BYTE, UNIT, Array, Images, Indices, Levels, as_batch
+from cvlesson.core.data import BYTE, UNIT, Array, Images, Indices, Levels, as_batch, is_unit
 from cvlesson.core.draws import Draws
 from cvlesson.core.errors import InputError, a_few, check_format, unknown
 from cvlesson.core.registry import Call, Size
@@ -47,7 +47,7 @@ class Policy(NamedTuple):
         batch = as_batch(done)  # a view, so that writing to it fills `done`
         names = self.classes if classes is None else tuple(map(str, classes))
         indices = self._indices(named, names, len(batch))
-        seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
         levels = BYTE if given.dtype == np.uint8 else self._levels_of(batch)
         choices = self._choose(indices, Draws.of(seed, len(batch)))
         new_indices = indices.copy()
@@ -111,14 +111,16 @@ class Policy(NamedTuple):
         return np.where((draws.uniform(0, 1, 0) < self.probability) & allowed.any(axis=1), choices, -1)
 
     def _levels_of(self, batch: Images) -> Levels:
-        """Training loops often hold bytes as floats from 0 to 1."""
-        if batch.dtype.kind == "f" and batch.min() >= 0 and batch.max() <= 1 and self.levels.black == 0:
+        if is_unit(batch) and self.levels.black > -self.levels.span / 4:
             return UNIT
         (black, white), low, high = self.levels, batch.min(), batch.max()
         slack = self.levels.span / 2
-        if low < black - (slack if black else 1e-3) or high > white + slack:
+        is_normalized = low < 0 and high < self.levels.span / 30
+        if low < black - slack or high > white + slack or (is_normalized and not black):
             cause = f"the images span {low:g}..{high:g}, and the policy {black:g}..{white:g}"
             raise InputError(cause, "apply the policy before normalizing")
+        if batch.dtype.kind in "iu" and not np.iinfo(batch.dtype).min <= black < white <= np.iinfo(batch.dtype).max:
+            raise InputError(f"{batch.dtype} cannot hold the policy's {black:g}..{white:g}", "use a wider type")
         return self.levels
 
 

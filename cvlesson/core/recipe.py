@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from cvlesson.core import kernels
 from cvlesson.core.batching import applied
-from cvlesson.core.data import BYTE, UNIT, WORD, Images, Levels, as_batch, flat, floats
+from cvlesson.core.data import BYTE, UNIT, WORD, Images, Levels, as_batch, flat, floats, is_unit
 from cvlesson.core.eigen import PRODUCT_VALUES, Projection, Sample
 from cvlesson.core.errors import InputError
 from cvlesson.core.parallel import CHUNK_VALUES, gather, rows_per_chunk
 from cvlesson.core.registry import Call, Size
 from cvlesson.core.spec import Pipeline
+
+_STANDARD_SCORES = 8  # floats below this may be normalized already
 
 
 class Stage(NamedTuple):
@@ -62,6 +64,7 @@ class Recipe:
     levels: Levels
     eight_bit: bool  # whether the type of the source's pixels, and not their values, gave `levels`
     probe: str = ""  # what it was chosen with
+    fitted_on: tuple[str, ...] = ()  # digests of some training images, where a step learned from them
     flattens: bool = False
 
     def __str__(self) -> str:
@@ -119,6 +122,9 @@ class Recipe:
         """Changes nothing: a recipe exists only fitted."""
         return self
 
+    def fit_transform(self, images: ArrayLike | Sequence[ArrayLike], labels: object = None) -> Images:
+        return self.transform(images)
+
     def __sklearn_clone__(self) -> "Recipe":
         return self
 
@@ -136,6 +142,11 @@ class Recipe:
             return BYTE
         if not self.eight_bit:
             return self.levels
-        if images.dtype == np.uint16:
+        if images.dtype.char == "H":
             return WORD
-        return UNIT if images.dtype.kind in "bf" and images.min() >= 0 and images.max() <= 1 else self.levels
+        if is_unit(images):
+            return UNIT
+        if images.dtype.kind == "f" and (largest := np.abs(images).max()) < _STANDARD_SCORES and (images % 1).any():
+            cause = f"cannot tell whether floats of at most {largest:g} span 0..1 or 0..255"
+            raise InputError(cause, "apply the recipe before normalizing, or pass levels=(black, white)")
+        return self.levels

@@ -1,6 +1,7 @@
 """A recipe as one NPZ file: a JSON header, and the arrays of its fitted steps."""
 
 import json
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -31,6 +32,7 @@ def write_recipe(recipe: Recipe, file: str | PathLike[str] | IO[bytes]) -> None:
         "levels": recipe.levels,
         "eight_bit": recipe.eight_bit,
         "probe": recipe.probe,
+        "fitted_on": recipe.fitted_on,
         "steps": [
             {"step": str(stage.call.pinned), "turns_back": bool(stage.projection and stage.projection.turns_back)}
             for stage in recipe.stages
@@ -42,7 +44,9 @@ def write_recipe(recipe: Recipe, file: str | PathLike[str] | IO[bytes]) -> None:
         for name in _ARRAYS
         if (array := getattr(stage.projection, name, None)) is not None
     }
-    np.savez(file, header=json.dumps(header), **arrays)
+    # Given a name, NumPy would add an ending to it.
+    with Path(file).open("wb") if isinstance(file, str | PathLike) else nullcontext(file) as opened:
+        np.savez(opened, header=json.dumps(header), **arrays)
 
 
 def read_recipe(path: str | PathLike[str]) -> Recipe:
@@ -79,4 +83,5 @@ def _recipe(header: dict[str, Any], stored: Any) -> Recipe:
             projection = Projection(mean, scale, axes, bool(entry["turns_back"]))
         stages.append(Stage(call, levels, projection))
         levels = stages[-1].levels_after
-    return Recipe(tuple(stages), (height, width, channels), first, bool(header["eight_bit"]), str(header["probe"]))
+    facts = bool(header["eight_bit"]), str(header["probe"]), tuple(map(str, header.get("fitted_on", ())))
+    return Recipe(tuple(stages), (height, width, channels), first, *facts)

@@ -57,16 +57,18 @@ def _representations(tables: Tables) -> list[str]:
 
 
 def _augmentations(tables: Tables) -> list[str]:
-    worst = max(tables["broken"], key=lambda row: row["broken"])
+    worst = max(tables["broken"], key=lambda row: row["broken"], default=None)
     harmless = [row["transform"] for row in tables["broken"] if not row["broken"]]
-    sentences = [
-        f"{worst['transform']} breaks {worst['broken']:g} of {worst['of']:,} training labels"
-        + (f"; {', '.join(harmless)} break none." if harmless else ".")
-    ]
+    sentences = ["No transform that was tried breaks a training label."]
+    if worst and worst["broken"]:
+        sentences[0] = f"{worst['transform']} breaks {worst['broken']:g} of {worst['of']:,} training labels"
+        sentences[0] += f"; {', '.join(harmless)} break{'s' * (len(harmless) == 1)} none." if harmless else "."
     slices = {row["setup"]: [v for k, v in row.items() if k.startswith("slice_")] for row in tables["slices"]}
     mean = {setup: sum(scores) / len(scores) for setup, scores in slices.items()}
-    sentences.append(
-        f"With few labels, nearest neighbour scores {mean['none']:.4f} on average. Quarter turns make that "
-        f"{mean['rot90']:.4f} with their labels kept, and {mean['rot90:relabel']:.4f} with their labels corrected."
-    )
+    sentences.append(f"With few labels, nearest neighbour scores {mean['none']:.4f} on average.")
+    if {"rot90", "rot90:relabel"} <= set(mean):
+        sentences[-1] += (
+            f" Quarter turns make that {mean['rot90']:.4f} with their labels kept, and {mean['rot90:relabel']:.4f} "
+            "with their labels corrected."
+        )
     return sentences

@@ -111,9 +111,11 @@ class Augmentation(NamedTuple):
         notes += repeats[0].notes + cells.sizing_notes(subject, self.pipelines)
         summary = _advice(choice.setup, classes, confirmed, list(broken.values()), gains.rows)
         summary += breaking.doubts(self.audited, damage)
-        return Findings(
-            Section("Augmentation", blocks), summary, notes, tests, None, _policy(subject, choice), sorted(set(breaks))
-        )
+        if len({repeat.choice for repeat in repeats}) > 1:
+            summary.insert(1, "That was chosen most often; the test scores are of choosing anew in each repeat.")
+        notes += _idle_relabels(self.setups, damage) + cells.refitting_notes(subject, self.pipelines)
+        policy, section = _policy(subject, choice), Section("Augmentation", blocks)
+        return Findings(section, summary, notes, tests, None, policy, choice.pipeline, sorted(set(breaks)))
 
     def _splits(self, subject: Subject) -> tuple[list[Split], list[Note]]:
         split = subject.split
@@ -175,6 +177,13 @@ def augmented_rows(subject: Subject, pipeline: Pipeline, moves: Sequence[Move]) 
         ):
             kept = train.take(origins)
             yield replace(kept, images=images, labels=labels, ids=np.char.add(kept.ids, f"#{move}"))
+
+
+def _idle_relabels(setups: Sequence[Setup], damage: dict[Call, Damage]) -> list[Note]:
+    asked = dict.fromkeys(move for setup in setups for move in setup.moves if move.relabel)
+    idle = [move for move in asked if damage[move.call].findings and not damage[move.call].remap]
+    text = f"The audit found no class that turns wholly into another, so no label changes under {a_few(idle)}."
+    return [Note("warning", "no-relabel", text)] if idle else []
 
 
 def _policy(subject: Subject, choice: Trial) -> "Policy":

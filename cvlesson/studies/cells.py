@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cvlesson.core import stats
-from cvlesson.core.data import Array
+from cvlesson.core.data import TEST, UNUSED, Array
 from cvlesson.core.engine import Split
+from cvlesson.core.errors import counted
 from cvlesson.core.fitting import Trial
 from cvlesson.core.results import Chart, Note, Row, Table
 from cvlesson.core.spec import Pipeline
 from cvlesson.core.stats import Difference, Outcome, Verdict
 from cvlesson.studies.subject import Subject
 
+SEEN_BY_RECIPE = "recipe-leak"
 SIGNED = dict.fromkeys(("delta", "low", "high"), "+.4f")
 
 
@@ -35,6 +37,13 @@ def without(row: Row, *columns: str) -> Row:
 
 def clean_score(outcome: Outcome, leaked: Array) -> float | None:
     return None if leaked.all() else outcome.take(~leaked).score
+
+
+def leak_in_words(subject: Subject, clean: float | None) -> str:
+    if clean is None:
+        return "Every test image shares a source with an earlier part, so that says nothing of new sources."
+    leaked = counted(int(subject.split.leaked.sum()), "test image")
+    return f"Without the {leaked} that the split leaks, it scores {clean:.4f}: expect that on new sources."
 
 
 def probe_name(trial: Trial) -> str:
@@ -97,6 +106,22 @@ def choosing_notes(whole: Split, used: Split, what: str) -> list[Note]:
         return [Note("info", "cross-validation", f"{what} {how}, since validation alone is scarce.")]
     if len(train) + len(held) < available:
         return [Note("info", "sampled", f"{what} on a sample: {len(train):,} images to fit, {len(held):,} to score.")]
+    return []
+
+
+def refitting_notes(subject: Subject, pipelines: Iterable[Pipeline]) -> list[Note]:
+    """Warns where a recipe is scored on images that it was fitted on."""
+    for recipe in (pipeline.fitted for pipeline in pipelines if pipeline.fitted):
+        from cvlesson.core.witnesses import any_among
+
+        resplits = subject.repeats > 1 and not subject.generate
+        scored = subject.parts != UNUSED if resplits else subject.parts == TEST
+        if any_among(recipe.fitted_on, subject.rows.at(recipe.sizing), scored):
+            text = (
+                "The recipe was fitted on some of the test images, so its scores are not those of new ones. "
+                f"Use the seed and split that made it, or fit anew with --repr {recipe}."
+            )
+            return [Note("warning", SEEN_BY_RECIPE, text)]
     return []
 
 

@@ -50,7 +50,8 @@ class Comparison(NamedTuple):
         )
         if differences:
             blocks.append(cells.interval_chart(f"Each representation against {first}", differences, "repr", "probe"))
-        notes = cells.sizing_notes(subject, (p for listed in self.representations.values() for p in listed))
+        pipelines = [pipeline for listed in self.representations.values() for pipeline in listed]
+        notes = cells.sizing_notes(subject, pipelines) + cells.refitting_notes(subject, pipelines)
         best = outcomes[max(scores, key=scores.__getitem__)]
         return Findings(Section("Representations", blocks), notes=notes, headline=best)
 

@@ -14,6 +14,7 @@ from cvlesson.core.data import PART_NAMES, TEST, Array, Rows
 from cvlesson.core.errors import InputError, counted
 from cvlesson.core.results import SCHEMA, Note
 from cvlesson.core.stats import Outcome
+from cvlesson.studies.cells import SEEN_BY_RECIPE
 from cvlesson.studies.preparing import ONE_SOURCE, crossings
 
 
@@ -37,21 +38,16 @@ def score_record(rows: Rows, headline: Sequence[Outcome]) -> dict[str, Any]:
     return record
 
 
-def read_earlier(path: Path) -> Earlier:
+def read_earlier(path: Path, command: str) -> Earlier:
     hint = "write one with normalize, sweep, augment or report, and --format json"
     try:
         stored = json.loads(path.read_bytes())
         if stored["schema"] != SCHEMA:
             raise InputError(f"{path} has schema {stored['schema']}, and this cvlesson reads {SCHEMA}", "upgrade")
         tables, record = stored["tables"], stored["run"].get("score", {})
-        if "result" in tables:
-            score = tables["result"][0]["test"]
-        else:
-            columns = [(name, cell) for row in tables["accuracy"] for name, cell in row.items()]
-            score = max(
-                c for n, c in columns if isinstance(c, float) and n != "chosen_threshold" and not n.endswith("_clean")
-            )
-        margin = float(record["noise"]) if "noise" in record else None
+        score, margin = _score_for(command, tables)
+        if record.get("value") == score and "noise" in record:
+            margin = float(record["noise"])
         pairs = "hits" in record and record["value"] == score
         hits = np.unpackbits(np.frombuffer(base64.b64decode(record["hits"]), np.uint8)).astype(bool) if pairs else None
         if not 0 <= score <= 1:
@@ -63,6 +59,15 @@ def read_earlier(path: Path) -> Earlier:
         raise
     except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
         raise InputError(f"{path} is not a JSON result with a test score", hint) from None
+
+
+def _score_for(command: str, tables: dict[str, Any]) -> tuple[float, float | None]:
+    """A report holds several studies: the score of this command's own where it has one, and half of its interval."""
+    if "accuracy" in tables and (command == "normalize" or "result" not in tables):
+        cells = [(name, cell) for row in tables["accuracy"] for name, cell in row.items() if isinstance(cell, float)]
+        return max(cell for name, cell in cells if name != "chosen_threshold" and not name.endswith("_clean")), None
+    row = next((row for row in tables["result"] if row.get("study") == command), tables["result"][0])
+    return row["test"], (row["high"] - row["low"]) / 2 if "low" in row else None
 
 
 def below_minimum(headline: Sequence[Outcome], minimum: float) -> str | None:
@@ -88,13 +93,15 @@ def fell(rows: Rows, headline: Sequence[Outcome], earlier: Earlier) -> str | Non
         return None
     return (
         f"--against: the test score fell by {fall:.4f}, from {earlier.score:.4f} in {earlier.name} to {score:.4f}; "
-        f"noise explains {noise:.4f}"
+        f"noise explains {noise:.4f}{'' if same_rows or headline[1:] else ', on other test images than then'}"
     )
 
 
 def leaks(rows: Rows, notes: Sequence[Note]) -> str | None:
     if any(note.code == ONE_SOURCE for note in notes):
         return "--fail-on leak: classes that look like one source each lie on both sides of the split"
+    if any(note.code == SEEN_BY_RECIPE for note in notes):
+        return "--fail-on leak: the recipe was fitted on some of the test images"
     crossing = [counted(count, f"{PART_NAMES[part]} image") for part, count in crossings(rows).items() if count]
     return f"--fail-on leak: {' and '.join(crossing)} share a source with an earlier part" if crossing else None
 

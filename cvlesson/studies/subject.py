@@ -12,6 +12,7 @@ from cvlesson.core.errors import InputError
 from cvlesson.core.recipe import Recipe
 from cvlesson.core.registry import Call
 from cvlesson.core.results import Note, Section
+from cvlesson.core.spec import Pipeline
 from cvlesson.core.stats import Outcome
 from cvlesson.core.workers import distribute
 
@@ -89,6 +90,7 @@ class Findings(NamedTuple):
     headline: Sequence[Outcome] = ()  # the test outcome that gates judge, for each repeat
     recipe: Recipe | None = None
     policy: "Policy | None" = None
+    augmented: Pipeline | None = None  # what the policy was chosen with
     breaks: Sequence[str] = ()  # what fails the gate on broken labels
 
 

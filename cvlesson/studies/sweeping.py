@@ -73,6 +73,8 @@ class Sweep(NamedTuple):
                 summary.append(f"On test {cells.change_in_words(gain, 'the images as they are')}.")
             summary += _for_other_models(list(repeats[0].scored.values()), trial)
         summary.insert(1, f"Any score from {score.low:.3f} to {score.high:.3f} is the same result, within noise.")
+        if subject.repeats == 1 and subject.split.leaked.any():
+            summary.insert(1, cells.leak_in_words(subject, clean))
         recipe = replace(subject.split.fitter.recipe(trial.pipeline), probe=str(trial.probe))
         if subject.illustrated:
             from cvlesson.studies import figures
@@ -82,6 +84,7 @@ class Sweep(NamedTuple):
             drawn = first_best(with_steps).trial if not _has_steps(trial) and with_steps else trial
             blocks += [*figures.pipeline_steps(subject, drawn.pipeline), *figures.confusions(subject, tests)]
         notes = [*repeats[0].notes, *cells.sizing_notes(subject, self.pipelines)]
+        notes += cells.refitting_notes(subject, self.pipelines)
         return Findings(Section("Preprocessing", blocks), summary, notes, tests, recipe)
 
 
