@@ -174,6 +174,16 @@ def test_a_few_cameras_are_not_cut_into_their_readings():
     assert find_groups(images).max() > 250
 
 
+def test_a_few_cameras_whose_readings_repeat_are_kept_whole():
+    rng = np.random.default_rng(0)
+    sources = rng.integers(8, size=300)
+    images = scenes(8, seed=1)[sources]
+    images[:, 3:-3, 3:-3] = images[:, 3:-3, 3:-3] // 4 + scenes(10, 18, seed=2)[rng.integers(10, size=300)] // 4 * 3
+    groups = find_groups(as_bytes(images + rng.normal(0, 2, images.shape)))
+    assert share_kept_whole(groups, sources) == 1
+    assert groups.max() >= 3
+
+
 def test_long_bursts_share_a_group():
     images, expected = reshot(scenes(14), 60)
     assert np.array_equal(find_groups(images), expected)

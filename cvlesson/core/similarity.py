@@ -11,7 +11,7 @@ from hashlib import sha256
 import numpy as np
 
 from cvlesson.core.data import Floats, Images, Indices
-from cvlesson.core.lookalike_backdrops import cameras
+from cvlesson.core.lookalike_backdrops import Expected, cameras
 from cvlesson.core.lookalike_spectra import has_pattern
 from cvlesson.core.lookalikes import NEIGHBOURS, Closest, closest
 from cvlesson.core.parallel import gather
@@ -24,6 +24,9 @@ _RARE_KIN_RISK = 0.02  # the chance of a false link in a set without kin, if the
 _RISK_PER_SHARE = 0.55  # of images with kin; tight classes start to pass for sources at about 0.6
 _LARGEST_RISK = 0.42  # sets without kin start to collapse at about 0.6
 _CROWD, _ROOMY = 8, 0.4  # a set is crowded if that many images usually lie within this distance
+_MANY_CAMERAS = Expected(12, 1 / 5)  # fewer may be classes, each with a ground of its own
+_FEW_CAMERAS = Expected(4, 1 / 3)  # enough where the set is crowded and full of kin as well
+_GROUPS_PER_CAMERA = 5  # on average, or the islands are only objects
 _DOUBT = 50  # imagined images without kin, so that a handful cannot pass for a set of re-shots
 _CERTAIN = 100  # a surprise that passes in a set of any size
 _STRAY_FACTOR = 2.5  # times the usual distance of kin; any more takes in strangers
@@ -57,15 +60,30 @@ def _leaders(images: Images, rows: Indices) -> Indices:
     # Anything larger may be a class of look-alikes, which a split has to divide.
     largest = min(max(6, len(rows) // 12), 2 * NEIGHBOURS)
     surprises = gather(lambda part: _surprises(near, part)[:, : largest - 1], len(rows), 4096)
-    # One image speaks for each sure group, so that the shots of a few like objects do not pass for a camera's frames.
-    speakers, groups = np.unique(_within_gaps(near, surprises.copy(), largest, 0), return_inverse=True)
-    if (frames := cameras(images, rows[speakers])) is not None:
-        _, firsts, numbers = np.unique(frames, return_index=True, return_inverse=True)
-        return speakers[firsts][numbers][groups]
-    # In a crowded set a faint gap marks one reading on one meter, and to hold those out makes a score far too low.
+    sure = _within_gaps(near, surprises.copy(), largest, 0)
+    if (leaders := _by_camera(images, rows, sure, _MANY_CAMERAS)) is not None:
+        return leaders
+    # In a crowded set a gap may mark one reading on one meter, and to hold those out makes a score far too low.
     room = min(1, float(np.median(near.distances[:, :_CROWD][:, -1])) / _ROOMY) ** 2
-    leaders = _within_gaps(near, surprises, largest, _RISK_PER_SHARE * room)
-    return _joined(leaders, _strays(near, leaders), largest)
+    leaders = _within_gaps(near, surprises, largest, _RISK_PER_SHARE * (1 if _kin_are_common(sure) else room))
+    if not _kin_are_common(leaders):
+        return leaders
+    leaders = _joined(leaders, _strays(near, leaders), largest)
+    frames = _by_camera(images, rows, sure, _FEW_CAMERAS) if room < 1 else None
+    return leaders if frames is None else frames
+
+
+def _by_camera(images: Images, rows: Indices, leaders: Indices, expected: Expected) -> Indices | None:
+    """The leaders once each group has joined the camera of its first image, if the set has cameras."""
+    if (frames := cameras(images, rows, expected)) is None:
+        return None
+    _, firsts, numbers = np.unique(frames[leaders], return_index=True, return_inverse=True)
+    # The shots of an object share their rim too, but the gaps group those better.
+    return firsts[numbers] if _GROUPS_PER_CAMERA * len(firsts) <= len(np.unique(leaders)) else None
+
+
+def _kin_are_common(leaders: Indices) -> bool:
+    return 2 * int((np.bincount(leaders) == 1).sum()) <= len(leaders)
 
 
 def _within_gaps(near: Closest, surprises: Floats, largest: int, risk_per_share: float) -> Indices:
@@ -89,8 +107,6 @@ def _within_gaps(near: Closest, surprises: Floats, largest: int, risk_per_share:
 def _strays(near: Closest, leaders: Indices) -> list[tuple[list[int], float]]:
     """Where most images have kin, a lone one about as near to another as kin are is likely a poor shot of it."""
     nearest, is_lone = near.distances[:, 0], np.bincount(leaders)[leaders] == 1
-    if is_lone.mean() > 0.5:
-        return []
     rows = np.flatnonzero(is_lone & (nearest < _STRAY_FACTOR * np.median(nearest[~is_lone])))
     return [([row, int(near.others[row, 0])], _CERTAIN) for row in rows.tolist()]
 
