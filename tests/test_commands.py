@@ -96,6 +96,17 @@ def test_the_search_finds_the_step_that_the_data_needs(cli):
     assert tables["gain"][0]["verdict"] == "helps"
 
 
+def test_the_search_sees_both_shape_and_brightness(cli):
+    images, labels = arrows(70)
+    rng = np.random.default_rng(0)
+    lit = rng.random(len(labels)) < 0.5
+    moved = np.array([np.roll(image, rng.integers(-3, 4, 2), (0, 1)) for image in images // 2])
+    np.savez(
+        "lit.npz", images=moved + np.uint8(110) * lit[:, None, None, None], labels=np.char.add(labels, lit.astype(str))
+    )
+    assert cli.tables("sweep --data lit.npz --group-by none")["result"][0]["test"] > 0.9
+
+
 def test_the_search_keeps_raw_when_nothing_can_be_told_apart(cli):
     labels = np.arange(90) % 2
     images = np.random.default_rng(0).normal(60, 9, (90, 8, 8))

@@ -19,6 +19,7 @@ MOST_FITTED, MOST_SCORED, MOST_CROSSED = 3000, 2000, 2000  # more is sampled whi
 MOST_SIZED_PIXELS = 1 << 28  # in all sizings but the default: 3 GiB in colour
 TOLD_APART = 0.1  # the p-value under which a longer pipeline has earned its steps
 KERNEL, CONV = Call("probe", "kernel"), Call("probe", "conv")
+CONV_WITH_TONES = parse_probes("conv:128:7:0:0.4:0.5")[0]
 
 Steps = tuple[Call, ...]
 
@@ -80,6 +81,9 @@ def search(subject: Subject, probes: Sequence[Call]) -> Search:
             first[0],
             *stage("probe", [lead, lead + _steps("blur:3"), lead + _steps("blur:5"), whole], [CONV]),
         ]
+        as_it_is, normalized = first[:2]
+        if _as_good_as_the_best([as_it_is, normalized])[-1] is as_it_is:
+            finalists += stage("probe", [lead], [CONV_WITH_TONES])  # brightness counts, and `conv` alone is blind to it
     winner = _simplest(finalists)
 
     raw = Pipeline.of([rows.sizing] if rows.sizing else [])

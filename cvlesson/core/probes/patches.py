@@ -20,13 +20,14 @@ _SIDE = 32  # larger images are averaged down to this many pixels squared
 _GRID, _SOFTNESS = 4, 0.4  # pooling cells a side, and their Gaussian width in cells
 _VARIANCE_FLOOR = 0.01  # of a patch, as a share of the training pixels' variance
 _PATCH_SHARE = 0.4  # of the side, at most
+_QUANTILES = np.array([0.02, 0.15, 0.5, 0.85, 0.98])
 _RIDGE = 0.015
 _SAMPLE_IMAGES, _SAMPLE_PATCHES, _ROUNDS = 500, 10_000, 5
 _PIXELS_AT_ONCE = 16384  # so that their patches stay in cache
 
 
 def _prepare(
-    train: Images, seed: int, *, filters: int, patch: int, pixels: float, slack: float
+    train: Images, seed: int, *, filters: int, patch: int, pixels: float, slack: float, tones: float
 ) -> Callable[[Images], Floats]:
     random = generator(seed)
     sample = train[random.permutation(len(train))[:_SAMPLE_IMAGES]]
@@ -55,6 +56,10 @@ def _prepare(
     def grey(images: Images) -> Floats:
         return flat(planes(images).mean(axis=0))
 
+    def quantiles(images: Images) -> Floats:
+        ranked = np.sort(planes(images).reshape(-1, len(images), height * width))
+        return flat(ranked[..., np.rint(_QUANTILES * (height * width - 1)).astype(int)].transpose(1, 0, 2))
+
     def chunked(work: Callable[[Images], Floats], images: Images) -> Floats:
         return in_chunks(work, images, _PIXELS_AT_ONCE * images.shape[3])
 
@@ -62,7 +67,7 @@ def _prepare(
     bank = _learned_filters(patches[:, random.integers(patches.shape[1], size=_SAMPLE_PATCHES)].T, filters, random)
     parts = [
         (part, ridge.unit_spread(chunked(part, sample), share / 2))
-        for part, share in ((pooled, 1.0), (grey, pixels))
+        for part, share in ((pooled, 1.0), (grey, pixels), (quantiles, tones))
         if share
     ]
     return lambda images: chunked(lambda some: np.hstack([scaled(part(some)) for part, scaled in parts]), images)
@@ -81,6 +86,7 @@ def conv(
     patch: Annotated[int, Param("Largest patch side", min=1, max=15)] = 7,
     pixels: Annotated[float, Param("Weight of the plain pixels", min=0, max=100)] = 0.0,
     slack: Annotated[float, Param("How little polarity and place count", min=0, max=1)] = 0.4,
+    tones: Annotated[float, Param("Weight of each channel's quantiles", min=0, max=100)] = 0.0,
 ) -> Floats:
     """Stand in for a small CNN: learned patch filters, rectified and pooled, under kernel ridge."""
     return kernel_ridge(train, queries, _RIDGE)
