@@ -184,6 +184,13 @@ def test_a_few_cameras_whose_readings_repeat_are_kept_whole():
     assert groups.max() >= 3
 
 
+def test_objects_that_share_a_backdrop_with_a_few_others_do_not_pass_for_cameras():
+    originals = scenes(60)
+    originals[:10, [0, 1, -2, -1]], originals[:10, :, [0, 1, -2, -1]] = 20, 220
+    images, expected = reshot(originals, 10)
+    assert np.array_equal(find_groups(images), expected)
+
+
 def test_long_bursts_share_a_group():
     images, expected = reshot(scenes(14), 60)
     assert np.array_equal(find_groups(images), expected)

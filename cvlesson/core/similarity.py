@@ -26,7 +26,7 @@ _LARGEST_RISK = 0.42  # sets without kin start to collapse at about 0.6
 _CROWD, _ROOMY = 8, 0.4  # a set is crowded if that many images usually lie within this distance
 _MANY_CAMERAS = Expected(12, 1 / 5)  # fewer may be classes, each with a ground of its own
 _FEW_CAMERAS = Expected(4, 1 / 3)  # enough where the set is crowded and full of kin as well
-_GROUPS_PER_CAMERA = 5  # on average, or the islands are only objects
+_GROUPS_PER_CAMERA = 4  # as a median, or the islands are only objects
 _DOUBT = 50  # imagined images without kin, so that a handful cannot pass for a set of re-shots
 _CERTAIN = 100  # a surprise that passes in a set of any size
 _STRAY_FACTOR = 2.5  # times the usual distance of kin; any more takes in strangers
@@ -79,7 +79,7 @@ def _by_camera(images: Images, rows: Indices, leaders: Indices, expected: Expect
         return None
     _, firsts, numbers = np.unique(frames[leaders], return_index=True, return_inverse=True)
     # The shots of an object share their rim too, but the gaps group those better.
-    return firsts[numbers] if _GROUPS_PER_CAMERA * len(firsts) <= len(np.unique(leaders)) else None
+    return firsts[numbers] if np.median(np.bincount(numbers[np.unique(leaders)])) >= _GROUPS_PER_CAMERA else None
 
 
 def _kin_are_common(leaders: Indices) -> bool:
