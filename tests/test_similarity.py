@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
+import cvlesson
 from cvlesson.core import lookalikes
 from cvlesson.core.parallel import using_jobs
 from cvlesson.core.similarity import find_groups, identical
@@ -196,6 +197,25 @@ def test_long_bursts_share_a_group():
     assert np.array_equal(find_groups(images), expected)
 
 
+def test_the_frames_of_a_film_that_pans_share_a_group():
+    views = np.concatenate(list(scenes(36).reshape(3, 12, 24, 24, 1)), axis=2)
+    frames = np.array([view[:, left : left + 24] for view in views for left in range(30)])
+    groups = find_groups(as_bytes(frames + np.random.default_rng(0).normal(0, 2, frames.shape)))
+    assert np.array_equal(groups, np.arange(12).repeat(30))
+
+
+def test_classes_with_a_backdrop_each_are_not_cameras_but_their_reshots_are_kin():
+    labels = np.arange(15).repeat(20)
+    originals = scenes(15, side=32)[labels]
+    originals[:, 3:-3, 3:-3] = scenes(300, side=26, seed=1)
+    images = as_bytes(originals.repeat(2, axis=0) + np.random.default_rng(0).normal(0, 3, (600, 32, 32, 1)))
+    sources, classes = np.arange(300).repeat(2), labels.repeat(2)
+    assert find_groups(images).max() == 14
+    subject = cvlesson.load(images, classes).subject
+    assert share_kept_whole(subject.rows.groups, sources) == 1
+    assert subject.rows.groups.max() > 250
+
+
 def test_a_needle_that_sweeps_the_rim_does_not_pass_for_many_cameras():
     assert all_apart(with_needles(np.full((600, 32, 32, 1), 200, np.uint8), reach=15))
 
@@ -233,10 +253,20 @@ def test_a_class_of_look_alikes_is_not_one_source():
     assert all_apart(images)
 
 
-def test_a_slow_change_does_not_chain_into_one_group():
+def test_one_long_film_is_cut_into_stretches_that_can_be_split():
     keys = scenes(11).astype(float)
     film = np.array([keys[step // 30] * (30 - step % 30) + keys[step // 30 + 1] * (step % 30) for step in range(300)])
-    assert find_groups(film).max() > 250
+    groups = find_groups(film)
+    assert 8 <= groups.max() < 30
+    assert (np.diff(groups) >= 0).all()
+    assert find_groups(np.random.default_rng(0).permutation(film)).max() > 250
+
+
+def test_small_classes_listed_in_order_are_not_films():
+    images, labels = load_digits(return_X_y=True)
+    for size in (22, 30, 60):
+        chosen = np.concatenate([np.flatnonzero(labels == label)[:size] for label in range(10)])
+        assert find_groups(images[chosen].reshape(-1, 8, 8, 1)).max() >= 10 * size - 5
 
 
 def test_flat_images_group_by_level_alone():

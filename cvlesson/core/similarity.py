@@ -1,17 +1,19 @@
 """Groups the images that come from one source.
 
 No distance marks kin in every data set, but a gap does: the shots of one source lie close, and then comes nothing
-for longer than chance explains. Fixed cameras are found apart, by their backdrops.
+for longer than chance explains. Fixed cameras are found apart, by their backdrops, and films by their order.
 docs/grouping.md has the reasoning and the figures.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from hashlib import sha256
 
 import numpy as np
 
 from cvlesson.core.data import Floats, Images, Indices
 from cvlesson.core.lookalike_backdrops import Expected, cameras
+from cvlesson.core.lookalike_films import film_steps
 from cvlesson.core.lookalike_spectra import has_pattern
 from cvlesson.core.lookalikes import NEIGHBOURS, Closest, closest
 from cvlesson.core.parallel import gather
@@ -30,7 +32,10 @@ _GROUPS_PER_CAMERA = 4  # as a median, or the islands are only objects
 _DOUBT = 50  # imagined images without kin, so that a handful cannot pass for a set of re-shots
 _CERTAIN = 100  # a surprise that passes in a set of any size
 _STRAY_FACTOR = 2.5  # times the usual distance of kin; any more takes in strangers
+_FEWEST_FILMS = 8  # a longer film than this share of the set is cut, so that it can be split at all
 _ROUNDS = 3  # groups may nest: copies of shots of one object
+
+FindCameras = Callable[[Expected], Indices | None]
 
 
 def identical(images: Images) -> Indices:
@@ -41,7 +46,7 @@ def identical(images: Images) -> Indices:
     return np.fromiter((numbers.setdefault(digest, len(numbers)) for digest in digests), np.intp, len(images))
 
 
-def find_groups(images: Images) -> Indices:
+def find_groups(images: Images, *, by_camera: bool = True) -> Indices:
     """A number for each image, in order of first appearance; copies and re-shots of one source share one."""
     copies = identical(images)
     if len(images) < 3 or images.shape[1] * images.shape[2] < _FEWEST_PIXELS:
@@ -50,18 +55,21 @@ def find_groups(images: Images) -> Indices:
     leaders = np.arange(len(firsts))
     compared = np.flatnonzero(has_pattern(images)[firsts])
     if len(compared) >= 3:
-        leaders[compared] = compared[_leaders(images, firsts[compared])]
+        near = closest(images, firsts[compared])
+        found = _leaders(near, partial(cameras, images, firsts[compared]) if by_camera else lambda _: None)
+        steps = (([row, row + 1], _CERTAIN) for row in film_steps(near).tolist())
+        leaders[compared] = compared[_joined(found, steps, len(found) // _FEWEST_FILMS)]
     return np.unique(leaders, return_inverse=True)[1][copies]
 
 
-def _leaders(images: Images, rows: Indices) -> Indices:
-    """The place in `rows` of the first image of each row's group."""
-    near = closest(images, rows)
+def _leaders(near: Closest, find_cameras: FindCameras) -> Indices:
+    """The first row of each row's group."""
+    count = len(near.others)
     # Anything larger may be a class of look-alikes, which a split has to divide.
-    largest = min(max(6, len(rows) // 12), 2 * NEIGHBOURS)
-    surprises = gather(lambda part: _surprises(near, part)[:, : largest - 1], len(rows), 4096)
+    largest = min(max(6, count // 12), 2 * NEIGHBOURS)
+    surprises = gather(lambda part: _surprises(near, part)[:, : largest - 1], count, 4096)
     sure = _within_gaps(near, surprises.copy(), largest, 0)
-    if (leaders := _by_camera(images, rows, sure, _MANY_CAMERAS)) is not None:
+    if (leaders := _by_camera(find_cameras(_MANY_CAMERAS), sure)) is not None:
         return leaders
     # In a crowded set a gap may mark one reading on one meter, and to hold those out makes a score far too low.
     room = min(1, float(np.median(near.distances[:, :_CROWD][:, -1])) / _ROOMY) ** 2
@@ -69,13 +77,13 @@ def _leaders(images: Images, rows: Indices) -> Indices:
     if not _kin_are_common(leaders):
         return leaders
     leaders = _joined(leaders, _strays(near, leaders), largest)
-    frames = _by_camera(images, rows, sure, _FEW_CAMERAS) if room < 1 else None
+    frames = _by_camera(find_cameras(_FEW_CAMERAS), sure) if room < 1 else None
     return leaders if frames is None else frames
 
 
-def _by_camera(images: Images, rows: Indices, leaders: Indices, expected: Expected) -> Indices | None:
+def _by_camera(frames: Indices | None, leaders: Indices) -> Indices | None:
     """The leaders once each group has joined the camera of its first image, if the set has cameras."""
-    if (frames := cameras(images, rows, expected)) is None:
+    if frames is None:
         return None
     _, firsts, numbers = np.unique(frames[leaders], return_index=True, return_inverse=True)
     # The shots of an object share their rim too, but the gaps group those better.
@@ -121,9 +129,7 @@ def _surprises(near: Closest, rows: slice) -> Floats:
     # The same picture in a far place shows that the set draws one shape many times, and so closes the gap.
     outer = np.minimum(near.distances[rows, 1:], _TWIN_FACTOR * near.amplitude_distances[rows, 1:]).clip(inner, 1)
     within = np.arange(2, inner.shape[1] + 2, dtype=np.float32)
-    power = np.log(len(near.others) / within) / np.maximum(
-        -np.log(outer), 0.1
-    )  # 0.1 keeps it finite at a distance of 1
+    power = np.log(len(near.others) / within) / np.maximum(-np.log(outer), 0.1)  # finite at a distance of 1 too
     surprises = power * np.log(outer / inner)
     # Among plain shapes wide gaps are common, but only a copy repeats another image's noise.
     surprises[(inner < _COPY_DISTANCE) & (outer > 20 * inner)] = _CERTAIN

@@ -22,14 +22,14 @@ STANDARD_TRANSFORMS = (
 
 def with_groups(rows: Rows, *, search: bool = True) -> tuple[Rows, list[Note]]:
     """Rows whose groups join what the source says with what the pixels show; without `search`, only exact copies."""
-    from cvlesson.core.similarity import find_groups, identical
+    from cvlesson.core.similarity import identical
 
     notes = []
     if not search:
         # Blank frames are alike whatever their source, and would chain every known group into one.
         is_flat = kernels.value_range(rows.images)[1] == 0
         found = np.where(is_flat, len(rows) + np.arange(len(rows)), identical(rows.images))
-    elif (swallowed := _in_swallowed_class(found := find_groups(rows.images), rows)).mean() >= 0.5:
+    elif (swallowed := _in_swallowed_class(found := _found_in_pixels(rows), rows)).mean() >= 0.5:
         found = np.where(swallowed, len(rows) + identical(rows.images), found)
         text = (
             "Most images belong to classes that look like shots of one source each. Those classes are split all the "
@@ -38,6 +38,14 @@ def with_groups(rows: Rows, *, search: bool = True) -> tuple[Rows, list[Note]]:
         notes.append(Note("warning", ONE_SOURCE, text))
     found = np.unique(found, return_inverse=True)[1]
     return replace(rows, groups=found if rows.groups is None else _joined(found, rows.groups)), notes
+
+
+def _found_in_pixels(rows: Rows) -> Indices:
+    from cvlesson.core.similarity import find_groups
+
+    found = find_groups(rows.images)
+    # Classes with a backdrop each pass for cameras, and no split could then both train and test them.
+    return find_groups(rows.images, by_camera=False) if _in_swallowed_class(found, rows).mean() > 0.1 else found
 
 
 def _in_swallowed_class(groups: Indices, rows: Rows) -> Array:
