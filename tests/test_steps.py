@@ -100,9 +100,10 @@ def test_letterbox_keeps_all_of_a_thin_image():
     assert np.ptp(np.delete(boxed, 15, axis=0)) == 0
 
 
-def test_pool_is_a_block_mean(images):
-    whole = images[:, : images.shape[1] // 3 * 3, : images.shape[2] // 3 * 3]
-    close(apply("pool:3", images), measure.block_reduce(whole, (1, 3, 3, 1), np.mean))
+@pytest.mark.parametrize("size", [2, 3])
+def test_pool_is_a_block_mean(images, size):
+    whole = images[:, : images.shape[1] // size * size, : images.shape[2] // size * size]
+    close(apply(f"pool:{size}", images), measure.block_reduce(whole, (1, size, size, 1), np.mean))
 
 
 def test_intensity_steps(images):

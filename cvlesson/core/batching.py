@@ -25,6 +25,8 @@ def applied(
         size = min(size, max(1, values // (target.width * target.height * images.shape[3])))
     if not fills:
         return gather(work, len(images), size, dtype)
-    whole = allocate(images.shape, np.float32)
+    reshaped = call.operation.shape
+    shape = reshaped(*images.shape[1:], **call.options) if reshaped else images.shape[1:]
+    whole = allocate((len(images), *shape), np.float32)
     fill(lambda rows: work(rows, whole[rows]), slices(len(images), size))
     return whole

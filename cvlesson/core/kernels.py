@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from cvlesson.core.data import BYTE, Array, Floats, Images, Levels, flat, floats
+from cvlesson.core.parallel import rows_per_chunk, slices
 
 SMALL_SIDE = 64  # up to here, two matrix products for the batch beat an OpenCV call per image
 _COUNTED_PIXELS = 4096  # past here, a histogram finds the median of bytes sooner than sorting
@@ -74,13 +75,16 @@ def inverted(images: Images, levels: Levels) -> Images:
     return np.subtract(levels.black + levels.white, values, out=values)
 
 
-def luma(images: Images) -> Images:
+def luma(images: Images, out: Floats | None = None) -> Images:
     if images.shape[3] == 1:
         return images
     import cv2
 
-    grey = cv2.cvtColor(floats(images).reshape(-1, images.shape[2], 3), cv2.COLOR_RGB2GRAY)
-    return grey.reshape(*images.shape[:3], 1)
+    grey = np.empty((*images.shape[:3], 1), np.float32) if out is None else out
+    for rows in slices(len(images), rows_per_chunk(images)):  # so that the floats stay in cache
+        lines = floats(images[rows]).reshape(-1, images.shape[2], 3)
+        cv2.cvtColor(lines, cv2.COLOR_RGB2GRAY, grey[rows].reshape(lines.shape[:2]))
+    return grey
 
 
 def means(images: Images) -> Array:

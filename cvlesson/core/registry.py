@@ -66,6 +66,7 @@ class Operation(NamedTuple):
     levels: Levels | Callable[[Levels], Levels] | None = None  # of the output, where they are not the input's
     sizing: bool = False  # a step that, when it leads, is applied while files are decoded
     takes_flat: bool = False  # a step or probe that also accepts N×K features
+    shape: Callable[..., tuple[int, int, int]] | None = None  # of `out`, from height, width, channels and options
     flattens: bool = False  # a step that gives N×K features
     moves: bool = False  # a transform that moves masks too
     prepare: Callable[..., Any] | None = None  # a probe's features, fitted like a step

@@ -40,10 +40,11 @@ def norm(images: Images, out: Floats | None = None) -> Floats:
     return values.reshape(images.shape)
 
 
-@step()
-def gray(images: Images) -> Images:
+@step(shape=lambda height, width, _: (height, width, 1))
+def gray(images: Images, out: Floats) -> Floats:
     """Mix colour into one channel: 0.299 R + 0.587 G + 0.114 B."""
-    return kernels.luma(images)
+    out[:] = kernels.luma(images, out)  # NumPy skips the copy where that is `out` itself
+    return out
 
 
 @step(takes_flat=True)

@@ -8,6 +8,7 @@ import numpy as np
 from cvlesson.core import kernels
 from cvlesson.core.data import Floats, Images, floats
 from cvlesson.core.errors import InputError
+from cvlesson.core.parallel import rows_per_chunk, slices
 from cvlesson.core.registry import MAX_SIDE, Param, Size, step
 from cvlesson.core.steps.histogram import otsu
 
@@ -55,25 +56,29 @@ def _resampling(side: int, target: int) -> Floats:
     return floats(cv2.resize(np.eye(side, dtype=np.float32), (side, target), interpolation=method))
 
 
-@step()
-def pool(images: Images, *, size: Annotated[int, Param("Block side", min=1, max=MAX_SIDE)] = 2) -> Floats:
+@step(shape=lambda height, width, channels, size: (height // size, width // size, channels))
+def pool(images: Images, out: Floats, *, size: Annotated[int, Param("Block side", min=1, max=MAX_SIDE)] = 2) -> Floats:
     """Average each square block of pixels into one; rows and columns left over are dropped."""
     height, width = images.shape[1:3]
     if size > min(height, width):
         raise InputError(f"{width}x{height} images hold no block of {size}x{size}", f"use pool:{min(height, width)}")
-    if kernels.is_small(images):
-        return kernels.separable(images, _block_means(height, size), _block_means(width, size))
     whole_blocks = images[:, : height - height % size, : width - width % size]
-    target = Size(width // size, height // size)
-    if size != 2 or images.dtype != np.uint8:
-        return resize(whole_blocks, size=target)
+    if kernels.is_small(images):
+        out[:] = kernels.separable(images, _block_means(height, size), _block_means(width, size))
+    elif size == 2 and images.dtype == np.uint8:
+        _halve(whole_blocks, out)
+    else:
+        out[:] = resize(whole_blocks, size=Size(width // size, height // size))
+    return out
+
+
+def _halve(images: Images, out: Floats) -> None:
+    """Bilinear sampling halfway between two pixels is their mean, and far quicker than OpenCV's area filter."""
     import cv2
 
-    # Bilinear sampling halfway between two pixels is their mean, and far quicker than OpenCV's area filter.
-    lines = whole_blocks.reshape(-1, *whole_blocks.shape[2:])
-    halved = cv2.addWeighted(lines[::2], 0.5, lines[1::2], 0.5, 0, dtype=cv2.CV_32F)
-    means = cv2.resize(halved, (target.width, len(halved)))
-    return floats(means).reshape(len(images), target.height, target.width, -1)
+    for rows in slices(len(images), rows_per_chunk(images)):
+        lines, target = (array[rows].reshape(-1, *array.shape[2:]) for array in (images, out))
+        cv2.resize(cv2.addWeighted(lines[::2], 0.5, lines[1::2], 0.5, 0, dtype=cv2.CV_32F), target.shape[1::-1], target)
 
 
 @lru_cache(maxsize=64)
