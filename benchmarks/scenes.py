@@ -1,6 +1,5 @@
 """Simulated re-shots, surfaces, meters and films, whose true sources are known."""
 
-
 import cv2
 import numpy as np
 from skimage import data as bundled
