@@ -42,7 +42,7 @@ def test_a_cluster_gives_the_same_bytes_even_when_a_worker_dies(cli, cluster, di
     def executed():
         return list(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
-    command, before = "report --repeats 300 --format json", executed()
+    command, before = "report --repeats 150 --format json", executed()
     running = subprocess.Popen(cli.line(command, "--cluster", address), stdout=subprocess.PIPE, text=True)
     while min(now - then for now, then in zip(executed(), before, strict=True)) < 5:
         assert running.poll() is None

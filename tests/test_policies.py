@@ -50,7 +50,7 @@ def test_the_lessons_images_as_a_folder_show_the_swap_without_boxes(cli):
 
 
 def test_the_standard_run_ranks_thirteen_and_recommends_no_break(cli, digits):
-    tables = cli.tables("augment --fail-on break --probe kernel --data", digits)
+    tables = cli.tables("augment --fail-on break --probe kernel --train-size 50 --data", digits)
     assert sorted(row["rank"] for row in tables["benefit"]) == list(range(1, 14))
     assert len(tables["labels"]) == 130
 

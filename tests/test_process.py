@@ -197,7 +197,7 @@ scipy.ndimage.median_filter = lambda *given, **options: print(file=sys.stderr) o
 from cvlesson.__main__ import main
 main()
 """
-    words = ["show", "0", "--repr", "resize:4096,median:99"]  # an hour's work
+    words = ["show", "0", "--repr", "resize:4096,median:41"]  # minutes of work
     process = started([sys.executable, "-c", script, *words], signal.SIGINT)
     try:
         process.stderr.readline()
