@@ -226,7 +226,10 @@ def repeating(cli):
                 if f"PPid:\t{process.pid}\n" in status.read_text():
                     yield int(status.parent.name)
 
-    wait_for(process, lambda: len(list(workers())) == 2)
+    def has_worked(worker):
+        return int(Path(f"/proc/{worker}/stat").read_text().split()[13]) > 20  # clock ticks
+
+    wait_for(process, lambda: sum(map(has_worked, workers())) == 2)
     return process, next(workers())
 
 

@@ -20,7 +20,7 @@ def install() -> None:
     for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup, or in a script's background
             signal.signal(number, _stop)
-    if os.name == "posix":
+    if os.name == "posix" and sys.stderr:  # were it closed, the pipe could take its place and hear libraries print
         heard, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup)

@@ -75,8 +75,9 @@ def _in_processes(
     batches = [items[rows] for rows in parallel.slices(len(items), 25)]
     pool = ProcessPoolExecutor(min(parallel.jobs(), len(batches)), get_context("fork"), _adopt, (work, shared))
     try:
-        for batch in pool.map(_run_batch, batches):
-            results += batch
+        # Not pool.map, whose cancelling races with the pool's own when a worker dies.
+        for future in [pool.submit(_run_batch, batch) for batch in batches]:
+            results += (batch := future.result())
             advance(len(batch))
     except BrokenExecutor:
         raise InputError("a worker process was killed, perhaps for lack of memory", "try --jobs 1") from None
