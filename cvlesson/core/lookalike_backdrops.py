@@ -14,6 +14,7 @@ from cvlesson.core.lookalike_spectra import thinned, thumbnails, unit
 from cvlesson.core.lookalikes import NEIGHBOURS, most_alike, sketcher
 from cvlesson.core.parallel import gather
 from cvlesson.core.registry import Size
+from cvlesson.core.splitting import connected
 from cvlesson.core.steps.intensity import norm
 
 _THUMBNAIL = Size(16, 16)
@@ -61,21 +62,10 @@ def _islands(near: Indices, largest: float) -> Indices:
     parts, islands = rows, np.full(len(near), -1)
     for reach in _REACHES:
         starts, columns = np.nonzero(mutual_ranks < reach)
-        parts = _connected(parts, starts, near[starts, columns])
+        parts = connected(parts, starts, near[starts, columns])
         sizes = np.bincount(parts)[parts]
         depths = np.minimum(sizes - 1, NEIGHBOURS)
         inside = ((parts[near] == parts[:, None]) & (ranks < depths[:, None])).sum(axis=1)
         closed = np.bincount(parts, inside)[parts] >= _CLOSED * sizes * depths
         islands = np.where(closed & (sizes >= _FEWEST_FRAMES) & (sizes <= largest), parts, islands)
     return islands
-
-
-def _connected(firsts: Indices, starts: Indices, ends: Indices) -> Indices:
-    """The first row of each row's part, once these links are added. Importing SciPy for it would take longer."""
-    firsts = firsts.copy()
-    while (firsts[starts] != firsts[ends]).any():
-        pairs = firsts[starts], firsts[ends]
-        np.minimum.at(firsts, np.maximum(*pairs), np.minimum(*pairs))
-        while (firsts != firsts[firsts]).any():
-            firsts = firsts[firsts]
-    return firsts

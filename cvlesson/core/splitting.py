@@ -136,6 +136,17 @@ def shares_group(groups: Indices | None, these: Indices, those: Indices) -> Arra
     return np.zeros(len(these), bool) if groups is None else np.isin(groups[these], groups[those])
 
 
+def connected(firsts: Indices, starts: Indices, ends: Indices) -> Indices:
+    """The first row of each row's part, once these links are added. Importing SciPy for it would take longer."""
+    firsts = firsts.copy()
+    while (firsts[starts] != firsts[ends]).any():
+        pairs = firsts[starts], firsts[ends]
+        np.minimum.at(firsts, np.maximum(*pairs), np.minimum(*pairs))
+        while (firsts != firsts[firsts]).any():
+            firsts = firsts[firsts]
+    return firsts
+
+
 def _main_labels(labels: Indices, groups: Indices) -> Indices:
     """Each group's most frequent label."""
     classes = int(labels.max()) + 1

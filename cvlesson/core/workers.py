@@ -61,8 +61,7 @@ def distribute(
 
 def _may_fork() -> bool:
     """Only on Linux, and beside no thread that may hold a lock. Any other start costs more than it saves."""
-    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
-    return sys.platform == "linux" and all(thread.name == progress.THREAD_NAME for thread in others)
+    return sys.platform == "linux" and progress.is_only_thread()
 
 
 def _in_processes(

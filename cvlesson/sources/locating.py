@@ -35,11 +35,11 @@ def _nearby(folder: Path, paths: Sequence[str]) -> list[str | None]:
     """Each path from this folder as the disk spells it, or None."""
 
     @cache
-    def names_in(parent: str) -> dict[str, str]:
+    def names_in(parent: str) -> set[str]:
         try:
-            return {name: name for name in os.listdir(folder / parent)}  # noqa: PTH208  (Path is slow per file)
+            return set(os.listdir(folder / parent))  # noqa: PTH208  (Path is slow per file)
         except (OSError, ValueError):
-            return {}
+            return set()
 
     @cache
     def folded_names_in(parent: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
@@ -23,7 +22,7 @@ def quietly() -> Iterator[None]:
         undo.callback(cv2.utils.logging.setLogLevel, cv2.utils.logging.getLogLevel())
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
         # The other threads of a program that calls cvlesson may have something to say.
-        if sys.__stderr__ and sum(thread.name != progress.THREAD_NAME for thread in threading.enumerate()) == 1:
+        if sys.__stderr__ and progress.is_only_thread():
             with suppress(OSError):
                 _mute_descriptor(undo)
         yield

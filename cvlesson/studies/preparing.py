@@ -174,9 +174,6 @@ def _group_notes(rows: Rows, parts: Array, own_split: bool) -> list[Note]:
 
 
 def _joined(first: Indices, second: Indices) -> Indices:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     count = len(first)
-    links = coo_array((np.ones(count, bool), (first, second + count)), shape=(2 * count, 2 * count))
-    return np.unique(connected_components(links, directed=False)[1][first], return_inverse=True)[1]
+    parts = splitting.connected(np.arange(2 * count), first, second + count)
+    return np.unique(parts[first], return_inverse=True)[1]
