@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image, ImageEnhance, ImageOps
 from scipy import ndimage
 from skimage import color
 
@@ -57,3 +58,33 @@ def test_colour_jitter_changes_what_each_amount_names():
     spreads = np.ptp(copies("color-jitter:0:0:0.5:0", image), axis=3)
     assert (spreads.min(), spreads.max()) == pytest.approx((30, 90), abs=1)
     assert copies("grayscale", image, 1).ravel() == pytest.approx([image.ravel() @ [0.299, 0.587, 0.114]] * 3, abs=0.01)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_retone_gives_each_of_pillows_changes_of_tone_and_no_other(channels):
+    image = np.random.default_rng(0).triangular(30, 60, 230, (80, 100, channels)).astype(np.uint8)
+    photo = Image.fromarray(image.squeeze())
+    fixed = [
+        ImageOps.posterize(photo, 3),
+        ImageOps.solarize(photo, 153),
+        ImageOps.autocontrast(photo),
+        ImageOps.equalize(photo),
+    ]
+    enhancers = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+    graded = [[enhancer(photo).enhance(factor) for factor in np.linspace(0, 2, 101)] for enhancer in enhancers]
+    kinds = [np.array(kind).reshape(-1, *image.shape) for kind in [*([each] for each in fixed), *graded]]
+
+    gaps = np.array(
+        [[np.abs(kind - copy).mean(axis=(1, 2, 3)).min() for kind in kinds] for copy in copies("retone", image, 50)]
+    )
+    assert gaps.min(axis=1).max() < 4  # every copy is of some kind
+    assert gaps.min(axis=0).max() < 4  # every kind occurs
+
+
+@pytest.mark.parametrize("transform", ["retone", "color-jitter:0.5:0.5:0.5:0.5", "grayscale"])
+def test_changes_of_tone_leave_their_input_alone_and_a_flat_image_flat(transform):
+    image = np.full((9, 7, 3), (30, 200, 120), np.float32)
+    done = copies(transform, image, 40)
+    assert (image == (30, 200, 120)).all()
+    assert np.ptp(done, axis=(1, 2)).max() < 0.01
+    assert 0 <= done.min() <= done.max() <= 255.001

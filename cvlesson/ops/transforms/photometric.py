@@ -78,43 +78,31 @@ def color_jitter(
     hue: Annotated[float, Param("Most turn of the hue, as a share of the circle", min=0, max=0.5)] = 0.02,
 ) -> Floats:
     """Scale brightness, contrast and saturation by random factors within 1 ± each amount, and turn the hue."""
-
-    def blend(other: Array | float, amount: float, slot: int) -> None:
-        factors = floats(draws.uniform(1 - amount, 1 + amount, slot))[:, None, None, None]
-        np.multiply(out, factors, out=out)
-        np.add(out, other * (1 - factors), out=out)
-        out.clip(0, 1, out=out)
-
-    out[:] = (floats(images) - value_range.black) / value_range.span
-    blend(0.0, brightness, 0)
-    blend(floats(imaging.means(imaging.luma(out)))[:, None, None, None], contrast, 1)
-    if images.shape[3] == 3:
-        blend(imaging.luma(out), saturation, 2)
-        if hue:
-            _turn_hue(out, draws.uniform(-hue, hue, 3))
-    out *= value_range.span
-    out += value_range.black
-    return out
+    _to_unit(images, value_range, out)
+    _scale_brightness(out, draws, brightness)
+    _scale_contrast(out, draws, contrast)
+    _scale_saturation(out, draws, saturation)
+    if hue and images.shape[3] == 3:
+        _turn_hue(out, draws.uniform(-hue, hue, 3))
+    return _from_unit(out, value_range)
 
 
 @transform()
 def retone(images: Images, value_range: ValueRange, draws: Draws, out: Floats) -> Floats:
     """Apply one of TrivialAugment's strong changes of tone, such as solarizing or equalizing, picked at random."""
     picks = draws.integers(0, len(RETONINGS) - 1, 10)
-    out[:] = ((floats(images) - value_range.black) / value_range.span).clip(0, 1)
+    _to_unit(images, value_range, out).clip(0, 1, out=out)
     for pick, (name, amount) in enumerate(RETONINGS.items()):
         rows = np.flatnonzero(picks == pick)
         if len(rows):
             out[rows] = _retoned(out[rows], draws.take(rows), name, amount)
-    out *= value_range.span
-    out += value_range.black
-    return out
+    return _from_unit(out, value_range)
 
 
 @transform()
 def grayscale(images: Images, out: Floats) -> Floats:
     """Take the colour out, and keep the channels."""
-    out[:] = imaging.luma(images)
+    out[:] = _grey_like(images)
     return out
 
 
@@ -145,23 +133,78 @@ def invert(images: Images, value_range: ValueRange) -> Images:
     return imaging.inverted(images, value_range)
 
 
+def _to_unit(images: Images, value_range: ValueRange, out: Floats) -> Floats:
+    np.subtract(images, value_range.black, out=out, dtype=np.float32)
+    return np.divide(out, value_range.span, out=out)
+
+
+def _from_unit(images: Floats, value_range: ValueRange) -> Floats:
+    images *= value_range.span
+    images += value_range.black
+    return images
+
+
 def _retoned(images: Floats, draws: Draws, name: str, amount: float) -> Floats:
-    """Of images in 0..1."""
+    """Of images in 0..1, which it may overwrite."""
+    match name:
+        case "brightness":
+            return _scale_brightness(images, draws, amount)
+        case "contrast":
+            return _scale_contrast(images, draws, amount)
+        case "saturation":
+            return _scale_saturation(images, draws, amount)
+        case "posterize":
+            steps = 2**amount
+            return floats(np.floor(images * steps).clip(0, steps - 1) / steps)
+        case "solarize":
+            return np.abs((images >= amount) - images)
+        case "autocontrast":
+            return _autocontrast(images)
+        case "equalize":
+            return _equalize(images)
+    raise LookupError(name)
+
+
+def _scale_brightness(images: Floats, draws: Draws, amount: float) -> Floats:
+    return _relit(images, UNIT, draws.uniform(1 - amount, 1 + amount, 0), np.zeros(len(images)), images)
+
+
+def _scale_contrast(images: Floats, draws: Draws, amount: float) -> Floats:
+    factors = draws.uniform(1 - amount, 1 + amount, 1)
+    return _relit(images, UNIT, factors, imaging.means(imaging.luma(images)) * (1 - factors), images)
+
+
+def _scale_saturation(images: Floats, draws: Draws, amount: float) -> Floats:
+    if images.shape[3] == 1:
+        return images
+    grey = _grey_like(images)
+    images -= grey
+    images *= floats(draws.uniform(1 - amount, 1 + amount, 2))[:, None, None, None]
+    images += grey
+    return images.clip(0, 1, out=images)
+
+
+def _grey_like(images: Images) -> Images:
+    """Their luma in every channel. NumPy broadcasts over interleaved channels several times slower."""
+    if images.shape[3] == 1:
+        return images
     import cv2
 
-    if name == "solarize":
-        return np.where(images < amount, images, 1 - images)
-    if name == "posterize":
-        steps = 2**amount
-        return floats(np.floor(images * steps).clip(0, steps - 1) / steps)
-    if name == "autocontrast":
-        low, span = images.min(axis=(1, 2), keepdims=True), np.ptp(images, axis=(1, 2), keepdims=True)
-        return floats(np.divide(images - low, span, out=images, where=span > 0))
-    if name == "equalize":
-        planes = imaging.planes(np.rint(images * 255).astype(np.uint8))
-        return floats(imaging.from_planes(np.array([cv2.equalizeHist(each) for each in planes]), images.shape[3]) / 255)
-    amounts = {"brightness": 0.0, "contrast": 0.0, "saturation": 0.0, "hue": 0.0} | {name: amount}
-    return color_jitter(images, UNIT, draws, np.empty_like(images), **amounts)
+    return cv2.cvtColor(imaging.luma(images).reshape(-1, images.shape[2]), cv2.COLOR_GRAY2RGB).reshape(images.shape)
+
+
+def _autocontrast(images: Floats) -> Floats:
+    """Each channel stretched to 0..1, unless it is flat."""
+    planes = imaging.planes(images)
+    low, span = (values[:, None, None] for values in imaging.low_and_span(planes))
+    return floats(imaging.from_planes((planes - low * (span > 0)) / np.where(span > 0, span, 1), images.shape[3]))
+
+
+def _equalize(images: Floats) -> Floats:
+    import cv2
+
+    planes = imaging.planes(np.rint(images * 255).astype(np.uint8))
+    return floats(imaging.from_planes(np.array([cv2.equalizeHist(plane) for plane in planes]), images.shape[3])) / 255
 
 
 def _relit(images: Images, value_range: ValueRange, factors: Array, offsets: Array, out: Floats) -> Floats:
@@ -177,5 +220,6 @@ def _turn_hue(images: Floats, turns: Array) -> None:
 
     for image, turn in zip(images, turns.tolist(), strict=True):
         hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV)
-        hsv[..., 0] = (hsv[..., 0] + 360 * turn) % 360
+        circles = hsv[..., 0] / 360 + turn
+        hsv[..., 0] = 360 * (circles - np.floor(circles))  # NumPy's % is several times slower
         cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB, image)
