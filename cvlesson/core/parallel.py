@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cvlesson.core.context import setting
 from cvlesson.core.data import Array
 from cvlesson.core.errors import InputError
 from cvlesson.core.version import THREAD_VARIABLES
@@ -46,13 +47,8 @@ def jobs() -> int:
     return min(_jobs.get() or available, available)
 
 
-@contextmanager
-def using_jobs(count: int | None) -> Iterator[None]:
-    token = _jobs.set(count)
-    try:
-        yield
-    finally:
-        _jobs.reset(token)
+def using_jobs(count: int | None) -> AbstractContextManager[None]:
+    return setting(_jobs, count)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Lets long work say how far it is, to whoever listens."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
+
+from cvlesson.core.context import setting
 
 Advance = Callable[[int], None]
 Listener = Callable[[str, int], AbstractContextManager[Advance]]
@@ -10,13 +12,8 @@ Listener = Callable[[str, int], AbstractContextManager[Advance]]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-@contextmanager
-def listening(listener: Listener | None) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+def listening(listener: Listener | None) -> AbstractContextManager[None]:
+    return setting(_listener, listener)
 
 
 def task(title: str, total: int) -> AbstractContextManager[Advance]:

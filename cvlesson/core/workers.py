@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from cvlesson.core import parallel, progress
 from cvlesson.core.cluster import Cluster, connected
+from cvlesson.core.context import setting
 from cvlesson.core.errors import InputError
 
 Shared = TypeVar("Shared")
@@ -29,12 +30,8 @@ def using_cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    with connected(address) as cluster:
-        token = _cluster.set(cluster)
-        try:
-            yield
-        finally:
-            _cluster.reset(token)
+    with connected(address) as cluster, setting(_cluster, cluster):
+        yield
 
 
 def on_cluster() -> bool:

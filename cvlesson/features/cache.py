@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from hashlib import sha256
@@ -17,6 +17,7 @@ from zlib import crc32
 
 import numpy as np
 
+from cvlesson.core.context import setting
 from cvlesson.core.data import Array, Indices
 from cvlesson.core.errors import InputError
 from cvlesson.core.parallel import allocate, slices
@@ -152,13 +153,8 @@ _cache: ContextVar[FeatureCache | None] = ContextVar("cache", default=None)
 _shared_cache = lru_cache(maxsize=1)(FeatureCache)
 
 
-@contextmanager
-def using_cache(cache: FeatureCache | None) -> Iterator[None]:
-    token = _cache.set(cache)
-    try:
-        yield
-    finally:
-        _cache.reset(token)
+def using_cache(cache: FeatureCache | None) -> AbstractContextManager[None]:
+    return setting(_cache, cache)
 
 
 def current_cache() -> FeatureCache:
