@@ -5,7 +5,7 @@ In it, `{p}` stands for the probability; a torchvision transform that takes none
 """
 
 from cvlesson.ops.registry import Call
-from cvlesson.ops.transforms.geometric import LEAST_ERASED
+from cvlesson.ops.transforms.geometric import LEAST_ERASED, padded_share
 from cvlesson.ops.transforms.photometric import RETONINGS
 
 _INDENT = " " * 8  # of a line in a Compose
@@ -41,8 +41,9 @@ def torchvision_call(call: Call, scales_noise: bool) -> str:
         case "zoom":
             return f"v2.RandomAffine(0, scale={_numbers(1 - values[0], 1 + values[0])}, {filled})"
         case "resized-crop":
-            ratio = _ratios(values[1], "aspect")
-            return f"v2.RandomResizedCrop((height, width), scale=({first}, 1), ratio={ratio})"
+            crop = f"v2.RandomResizedCrop({_crop_arguments(*values)})"
+            pad = f'v2.Pad({_margins(values[2])}, padding_mode="reflect")'
+            return _nested("v2.Compose([", pad, crop, closing="])") if values[2] else crop
         case "erase":
             ratio = _ratios(values[1], "1 / aspect")
             return f"v2.RandomErasing(p={{p}}, scale=({LEAST_ERASED}, {first}), ratio={ratio}, value=FILL)"
@@ -60,7 +61,7 @@ def torchvision_call(call: Call, scales_noise: bool) -> str:
         case "grayscale":
             return "v2.RandomGrayscale(p={p})"
         case "retone":
-            return _one_of(
+            return _nested(
                 "v2.RandomChoice([",
                 *(f"v2.ColorJitter({name}={RETONINGS[name]})" for name in _FACTORS),
                 f"v2.RandomPosterize(bits={RETONINGS['posterize']}, p=1)",
@@ -104,8 +105,11 @@ def albumentations_call(call: Call, scales_noise: bool) -> str:
         case "zoom":
             return _affine(f"scale={_numbers(1 - values[0], 1 + values[0])}, keep_ratio=True")
         case "resized-crop":
-            ratio = _ratios(values[1], "aspect")
-            return f"A.RandomResizedCrop((height, width), scale=({first}, 1), ratio={ratio}, p={{p}})"
+            crop = f"A.RandomResizedCrop({_crop_arguments(*values)}"
+            if not values[2]:
+                return crop + ", p={p})"
+            pad = f"A.Pad({_margins(values[2])}, border_mode=cv2.BORDER_REFLECT_101)"
+            return _nested("A.Sequential([", pad, crop + ")", closing="], p={p})")
         case "erase":
             ratio = _ratios(values[1], "aspect")
             return f"A.Erasing(scale=({LEAST_ERASED}, {first}), ratio={ratio}, fill=FILL, p={{p}})"
@@ -126,7 +130,7 @@ def albumentations_call(call: Call, scales_noise: bool) -> str:
             amounts = (
                 ", ".join(f"{each}={RETONINGS[each] * (each == name):g}" for each in _FACTORS) for name in _FACTORS
             )
-            return _one_of(
+            return _nested(
                 "A.OneOf([",
                 *(f"A.ColorJitter({each}, hue=0, p=1)" for each in amounts),
                 f"A.Posterize(num_bits={RETONINGS['posterize']}, p=1)",
@@ -144,8 +148,16 @@ def albumentations_call(call: Call, scales_noise: bool) -> str:
     raise LookupError(call.name)
 
 
-def _one_of(opening: str, *calls: str, closing: str) -> str:
+def _nested(opening: str, *calls: str, closing: str) -> str:
     return "\n".join([opening, *(f"{_INDENT}    {call}," for call in calls), _INDENT + closing])
+
+
+def _crop_arguments(area: float, ratio: float, pad: float) -> str:
+    return f"(height, width), scale=({padded_share(area, pad):.3g}, 1), ratio={_ratios(ratio, 'aspect')}"
+
+
+def _margins(share: float) -> str:
+    return f"(round({_number(share)} * width), round({_number(share)} * height))"
 
 
 def _by_name(call: Call) -> str:

@@ -119,6 +119,16 @@ def test_a_crop_that_cuts_off_a_defect_on_a_photo_breaks_that_class_alone():
     assert verdicts(run(images, "hflip")) == {"no-break-found"}
 
 
+def test_a_drift_between_overlapping_classes_is_not_cleared():
+    rng = np.random.default_rng(0)
+    levels = np.repeat([110, 130], 200) + rng.normal(0, 14, 400)
+    tiles = rng.normal(levels[:, None, None, None], 5, (400, 12, 12, 1)).clip(0, 255).astype(np.uint8)
+    images = classes_of(tiles[:200], tiles[200:])
+    darker = run(images, "brightness:5")[0]
+    assert (darker.verdict, darker.becomes) == ("cannot-tell", 1)
+    assert verdicts(run(images, "hflip")) == {"no-break-found"}
+
+
 def test_a_network_judges_classes_that_the_pixel_views_cannot_tell_apart():
     pixels = noise(120, (64, 64, 1))
     labels = np.arange(120) % 2

@@ -63,7 +63,7 @@ def exported(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("library", LIBRARIES)
 @pytest.mark.parametrize(("size", "colour"), [((32, 32), False), ((36, 48), True)])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [*BUILT_IN, "resized-crop:0.55:1.25:0.15"])
 def test_exported_code_does_what_the_policy_does(exported, library, name, size, colour):
     image = arrows(1, size, colour)[0][0]
     medians = np.median(image, axis=(0, 1))

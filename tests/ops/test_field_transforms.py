@@ -41,6 +41,16 @@ def test_a_resized_crop_shows_from_its_least_area_to_all():
     assert (ratios.min(), ratios.max()) == pytest.approx((1 / 1.5, 1.5), abs=0.06)
 
 
+def test_a_padded_crop_zooms_both_ways_and_fills_by_reflection():
+    ramps = np.moveaxis(np.indices((60, 120, 1), np.float32)[..., 0], 0, 2)[..., [0, 1, 1]]
+    done = copies("resized-crop:0.5:1:0.25", ramps)
+    # A reflected ramp keeps its slope, so the distance that it travels is the length of the box.
+    heights, widths = np.abs(np.diff(done[:, :, 0, 0])).sum(axis=1), np.abs(np.diff(done[:, 0, :, 1])).sum(axis=1)
+    areas = (heights + 1) * (widths + 1) / (60 * 120)
+    assert (areas.min(), areas.max()) == pytest.approx((0.5, 1.5**2), rel=0.08)
+    assert np.abs(np.diff(done, axis=1)).max() <= 1.51  # no seam
+
+
 def test_erase_covers_from_a_fiftieth_to_its_area():
     image = np.random.default_rng(0).random((50, 70, 1), np.float32)
     covered = (copies("erase:0.3", image) != image).mean(axis=(1, 2, 3))

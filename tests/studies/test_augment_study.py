@@ -40,7 +40,6 @@ def test_the_default_policy_relabels_a_swap_and_leaves_out_what_breaks(cli):
     assert not any(row["spare"] for row in used.values())
     assert {row["evidence"] for row in used.values()} <= {"measured to help", "standard, no harm found"}
     assert left_out["rot90"]["reason"].startswith("turns ")
-    assert "rotate:180" in left_out
     assert not {row["transform"] for row in used.values()} & left_out.keys()
     assert json.loads(Path("policy.json").read_text())["version"] == 2
 
@@ -58,7 +57,7 @@ def test_where_colour_is_the_label_the_policy_keeps_it(cli):
     labels = np.arange(200) % 2
     images = rng.normal(0, 4, (200, 12, 12, 3)) + np.array([[150, 100, 100], [144, 103, 103]])[labels, None, None]
     tables = cli.tables(saved(images.astype(np.uint8), labels))
-    assert "color-jitter:0.3:0.3:0.3:0.02" in [row["transform"] for row in tables["left_out"]]
+    assert "color-jitter:0.2:0.2:0.2:0.02" in [row["transform"] for row in tables["left_out"]]
     assert "hflip" in by_name(tables["policy"])
 
 

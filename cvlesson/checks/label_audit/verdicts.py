@@ -109,6 +109,11 @@ def _blurs(pair: Pair) -> bool:
     return pair.forward_z >= SIGNIFICANT and (pair.lost >= LARGE_OVERLAP or half_trip)
 
 
+def _could_hide_collision(pair: Pair) -> bool:
+    """Copies drift between classes that overlap so much already that no collision could pass its test."""
+    return pair.forward_z >= SIGNIFICANT and pair.separation < OVERLAP_RATIO * (1 - pair.separation)
+
+
 def _is_misread(effect: Effect, a: int) -> bool:
     """Copies that are merely unfamiliar can be learnt, and keep their place among the other classes' copies."""
     if effect.call.operation.moves and effect.misread[a] >= ALL:
@@ -165,6 +170,10 @@ class _Judge:
         if separations.min() < MIN_SEPARATION:
             reason = f"the probe cannot tell it from {self.real.images.classes[self.labels[separations.argmin()]]}"
             return finding._replace(verdict="cannot-tell", share=None, reason=reason)
+        for b, pair in pairs.items():
+            if _could_hide_collision(pair):
+                reason = "copies drift into a class that overlaps it too much to tell a break"
+                return finding._replace(verdict="cannot-tell", becomes=self.labels[b], share=None, reason=reason)
         return finding
 
     def _rivals(self, effect: Effect, a: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Transforms that move or cover pixels. What they vacate takes the image's median."""
+"""Transforms that move or cover pixels. What they vacate takes the image's median, unless it is reflected."""
 
 from typing import Annotated
 
@@ -133,13 +133,22 @@ def resized_crop(
     *,
     area: Annotated[float, Param("Least share of the area", min=0.01, max=1)] = 0.5,
     ratio: Annotated[float, Param("Most change in aspect ratio", min=1, max=10)] = 1.333,
+    pad: Annotated[float, Param("Share of each side that is first added by reflection", min=0, max=0.5)] = 0.0,
 ) -> Floats:
-    """Cut out a random box and stretch it to the image's size: the random resized crop."""
+    """Cut out a random box and stretch it to the image's size: the random resized crop. Padded, it also zooms out."""
     import cv2
 
-    for image, target, box in zip(images, out, _random_boxes(images, draws, (area, 1), ratio), strict=True):
+    above, beside = (round(pad * side) for side in images.shape[1:3])
+    padded = np.pad(images, [(0, 0), (above, above), (beside, beside), (0, 0)], "reflect") if pad else images
+    boxes = _random_boxes(padded, draws, (padded_share(area, pad), 1), ratio)
+    for image, target, box in zip(padded, out, boxes, strict=True):
         cv2.resize(floats(image[box]), target.shape[1::-1], target)
     return out
+
+
+def padded_share(area: float, pad: float) -> float:
+    """A share of an image's area, as a share of the padded image's."""
+    return area / (1 + 2 * pad) ** 2
 
 
 @transform(moves=True)

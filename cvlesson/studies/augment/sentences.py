@@ -30,7 +30,9 @@ def _of_given(found: Measurement, confirmed: Row) -> list[str]:
 def _of_standard(found: Measurement, policy: Policy, confirmed: Row) -> list[str]:
     used = [each.call.name + (" (relabelling)" if each.remap else "") for each in policy.augmentations]
     said = [f"Train with {', '.join(used)}."]
-    breaking = list(dict.fromkeys(call.name for call, effect in found.effects.items() if effect.broken))
+    kept = {each.call.name for each in policy.augmentations if not each.remap}  # a milder form may hold
+    broken = [call.name for call, effect in found.effects.items() if effect.broken and call.name not in kept]
+    breaking = list(dict.fromkeys(broken))
     left_out = [entry.transform.split(":")[0] for entry in found.recommendation.left_out]
     care = [f"Never use {' or '.join(breaking)} with labels kept: classes turn into others."] if breaking else []
     care += [f"Left out or weakened: {a_few(list(dict.fromkeys(left_out)), 4)}."] if left_out else []

@@ -22,15 +22,14 @@ class Ingredient(NamedTuple):
 
 MIRRORS = ("hflip", "vflip")
 HALF_TURN, QUARTER_TURN = "rot180", "rot90"
+ADDITIONS = ("vflip", HALF_TURN, QUARTER_TURN)  # no part of the usual recipes, since most photos have a way up
 SYMMETRY_PROBABILITY = 0.5  # which makes every orientation that they can reach equally likely
-ROTATION = Ingredient("rotate:180", 0.3, "rotate:15")
-# In the order that they run. The strengths are customary for fine-tuning; docs/augmentation.md says what was tried.
+RARE_PROBABILITY = 0.1
+# In the order that they run. docs/augmentation.md says what else was tried.
 REGULARIZERS = (
-    Ingredient("shear:25", 0.2, "shear:10"),
-    Ingredient("translate:0.1", 0.2, "translate:0.05"),
-    Ingredient("resized-crop:0.6", 0.5, "resized-crop:0.85"),
-    Ingredient("color-jitter:0.3:0.3:0.3:0.02", 0.3, "color-jitter:0.15:0.15:0:0"),
-    Ingredient("retone", 0.5),
+    Ingredient("resized-crop:0.55:1.25:0.15", 0.8, "resized-crop:0.9:1.1:0.04"),
+    Ingredient("color-jitter:0.2:0.2:0.2:0.02", 0.8, "color-jitter:0.1:0.1:0:0"),
+    Ingredient("erase:0.2", 0.3),
 )
 
 SIGNIFICANT = 2  # standard errors of the merit
@@ -39,6 +38,8 @@ LEAST_LOSS = 0.02
 # A regularizer gains more in training than a frozen probe shows, so it may cost the probe this much.
 # On six real sets, those that keep labels cost up to 0.03, and turns of traffic arrows from 0.08.
 TOLERATED_LOSS = 0.04
+# Turning gains the probe at least 0.02 on photos from above, and under 0.01 on upright photos of flowers.
+CLEAR_GAIN = 0.015
 
 
 class LeftOut(NamedTuple):
@@ -65,23 +66,18 @@ class Expert:
     def recommend(self) -> Recommendation:
         self._measure([*MIRRORS, QUARTER_TURN, *(each.transform for each in REGULARIZERS)])
         milder = [each.milder for each in REGULARIZERS if each.milder and self._objection(each.transform)]
-        # Two mirrors make a half turn between them.
-        has_both_mirrors = not any(map(self._objection, MIRRORS))
-        half_turn = [] if has_both_mirrors else [HALF_TURN]
-        self._measure([*half_turn, *milder, *([] if has_both_mirrors else [str(ROTATION.milder)])])
+        half_turn = [HALF_TURN] if any(map(self._objection, MIRRORS)) else []  # two mirrors make one between them
+        self._measure([*half_turn, *milder])
 
         objections = {name: self._objection(name) for name in (*MIRRORS, *half_turn, QUARTER_TURN)}
         if objections["vflip"] and objections[HALF_TURN]:
             objections[QUARTER_TURN] = objections[QUARTER_TURN] or "the images cannot be turned upside down"
-        turns_freely = not objections[QUARTER_TURN] and not self._effect(QUARTER_TURN).remap
-        if not turns_freely:
-            objections[ROTATION.transform] = "a quarter turn already does harm or changes labels"
 
-        kept = {name: SYMMETRY_PROBABILITY for name, objection in objections.items() if not objection}
+        kept = {name: self._symmetry_probability(name) for name, objection in objections.items() if not objection}
         instead = {}
-        for ingredient in (ROTATION, *REGULARIZERS):
+        for ingredient in REGULARIZERS:
             for name in filter(None, (ingredient.transform, ingredient.milder)):
-                objections[name] = objections.get(name) or self._objection(name, is_mild=name == ingredient.milder)
+                objections[name] = self._objection(name, is_mild=name == ingredient.milder)
                 if not objections[name]:
                     kept[name], instead[ingredient.transform] = ingredient.probability, name
                     break
@@ -105,6 +101,11 @@ class Expert:
         self._measure([name])
         return self.effects[self.setups[name].augmentations[0].call]
 
+    def _symmetry_probability(self, name: str) -> float:
+        """An orientation that real images never have keeps labels, but spends training on images that will not come."""
+        occurs = self._effect(name).remap or self._scores.merit(self.setups[name]) >= CLEAR_GAIN
+        return SYMMETRY_PROBABILITY if occurs or name not in ADDITIONS else RARE_PROBABILITY
+
     def _objection(self, name: str, is_mild: bool = False) -> str:
         """Why not to use it, or "". It is never given to some classes only, since its traces would give them away."""
         effect = self._effect(name)
@@ -112,10 +113,10 @@ class Expert:
             return effect.in_words
         if effect.suspect:
             return f"may change the label of {a_few([self._classes[label] for label in effect.suspect])}"
-        judged = sum(finding.verdict != "cannot-tell" for finding in effect.findings)
-        if judged < len(effect.unjudged) and not is_mild:
+        # A drift between overlapping classes comes and goes with the seed, so the measure of harm decides on it.
+        seen = {each.label for each in effect.findings if each.verdict != "cannot-tell" or each.becomes is not None}
+        if len(seen) < len(set(effect.unjudged) - seen) and not is_mild:
             return "the audit cannot tell whether it keeps labels"
-        is_addition = name in ("vflip", HALF_TURN, QUARTER_TURN)  # these are no part of the usual recipes
-        setup, least = self.setups[name], LEAST_LOSS if is_addition else TOLERATED_LOSS
+        setup, least = self.setups[name], LEAST_LOSS if name in ADDITIONS else TOLERATED_LOSS
         hurts = -self._scores.merit(setup) > max(least, SIGNIFICANT * self._scores.standard_error(setup))
         return "measured to hurt the validation log-likelihood" if hurts else ""
