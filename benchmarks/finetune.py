@@ -110,7 +110,8 @@ def main():
     torch.set_num_threads(1)  # so that no CPU time goes to threads that wait
 
     for folder in options.sets:
-        tables, policy, choosing = recommend(folder, 0, "--cache", "none")
+        with tempfile.TemporaryDirectory() as empty_cache:  # as on a first run
+            tables, policy, choosing = recommend(folder, 0, "--cache", empty_cache)
         classes = sorted({path.name for path in folder.glob("t*/*") if path.is_dir()})
         train = Photos(folder / "train", classes)
         judged = len({row["transform"] for row in tables["labels"]})
