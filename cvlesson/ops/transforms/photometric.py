@@ -7,7 +7,7 @@ import numpy as np
 from cvlesson.core import imaging
 from cvlesson.core.data import Array, Floats, Images, floats
 from cvlesson.core.random import Draws
-from cvlesson.core.value_range import UNIT, ValueRange
+from cvlesson.core.value_range import BYTE, UNIT, ValueRange
 from cvlesson.ops.registry import Param, transform
 from cvlesson.ops.steps.filters import KernelSize
 
@@ -204,7 +204,8 @@ def _equalize(images: Floats) -> Floats:
     import cv2
 
     planes = imaging.planes(np.rint(images * 255).astype(np.uint8))
-    return floats(imaging.from_planes(np.array([cv2.equalizeHist(plane) for plane in planes]), images.shape[3])) / 255
+    equalized = imaging.from_planes(np.array([cv2.equalizeHist(plane) for plane in planes]), images.shape[3])
+    return imaging.to_unit(equalized, BYTE)
 
 
 def _relit(images: Images, value_range: ValueRange, factors: Array, offsets: Array, out: Floats) -> Floats:

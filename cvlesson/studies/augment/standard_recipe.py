@@ -38,7 +38,7 @@ LEAST_LOSS = 0.02
 # A regularizer gains more in training than a frozen probe shows, so it may cost the probe this much.
 # On six real sets, those that keep labels cost up to 0.03, and turns of traffic arrows from 0.08.
 TOLERATED_LOSS = 0.04
-# Turning gains the probe at least 0.02 on photos from above, and under 0.01 on upright photos of flowers.
+# Turning gains the probe about 0.03 on TrashNet's photos from above, and under 0.01 on upright photos of flowers.
 CLEAR_GAIN = 0.015
 
 
