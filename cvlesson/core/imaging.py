@@ -196,10 +196,10 @@ def boxes(masks: Array) -> Array:
     return found.T
 
 
-def to_unit(images: Images, value_range: ValueRange) -> Floats:
+def to_unit(images: Images, value_range: ValueRange, out: Floats | None = None) -> Floats:
     """With black at 0 and white at 1."""
     above_black = np.subtract(images, value_range.black, dtype=np.float32) if value_range.black else images
-    return np.divide(above_black, value_range.span, dtype=np.float32)
+    return np.divide(above_black, value_range.span, out=out, dtype=np.float32)
 
 
 def standard_scores(images: Images, out: Floats | None = None) -> Floats:

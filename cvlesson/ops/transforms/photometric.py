@@ -78,7 +78,7 @@ def color_jitter(
     hue: Annotated[float, Param("Most turn of the hue, as a share of the circle", min=0, max=0.5)] = 0.02,
 ) -> Floats:
     """Scale brightness, contrast and saturation by random factors within 1 ± each amount, and turn the hue."""
-    _to_unit(images, value_range, out)
+    imaging.to_unit(images, value_range, out)
     _scale_brightness(out, draws, brightness)
     _scale_contrast(out, draws, contrast)
     _scale_saturation(out, draws, saturation)
@@ -91,7 +91,7 @@ def color_jitter(
 def retone(images: Images, value_range: ValueRange, draws: Draws, out: Floats) -> Floats:
     """Apply one of TrivialAugment's strong changes of tone, such as solarizing or equalizing, picked at random."""
     picks = draws.integers(0, len(RETONINGS) - 1, 10)
-    _to_unit(images, value_range, out).clip(0, 1, out=out)
+    imaging.to_unit(images, value_range, out).clip(0, 1, out=out)
     for pick, (name, amount) in enumerate(RETONINGS.items()):
         rows = np.flatnonzero(picks == pick)
         if len(rows):
@@ -131,11 +131,6 @@ def blur(images: Images, out: Floats, *, size: KernelSize = 5) -> Floats:
 def invert(images: Images, value_range: ValueRange) -> Images:
     """Swap black and white."""
     return imaging.inverted(images, value_range)
-
-
-def _to_unit(images: Images, value_range: ValueRange, out: Floats) -> Floats:
-    np.subtract(images, value_range.black, out=out, dtype=np.float32)
-    return np.divide(out, value_range.span, out=out)
 
 
 def _from_unit(images: Floats, value_range: ValueRange) -> Floats:
