@@ -44,7 +44,7 @@ class ImageSet:
     default_size: Size | None = None  # for large or mixed images, where a result needs one shape
     planar_rows: bool = False  # whether they came as flat rows that hold one channel after another
     edits: tuple[Edit, ...] = ()
-    history: str | None = ""  # the key of the edits that the store's pixels have been through already
+    history: str | None = ""  # for a working copy, how its pixels were made; None where no key can say
 
     @staticmethod
     def of(pixels: Images, labels: Array | None = None, classes: Sequence[str] = (), **known: Any) -> "ImageSet":
@@ -75,10 +75,13 @@ class ImageSet:
     @property
     def key(self) -> str | None:
         """With an image's digest, this determines its pixels. None where an edit has no key."""
-        keys = [self.history, *(edit.key for edit in self.edits)]
-        if None in keys:
-            return None
-        return "|".join([VERSION, f"{self.store.dtype}x{self.channels}", str(self.value_range), *map(str, keys)])
+        return self._provenance and f"{VERSION}|{self.value_range}|{self._provenance}"
+
+    @property
+    def _provenance(self) -> str | None:
+        origin = f"{self.store.dtype}x{self.channels}" if self.history == "" else self.history
+        keys = [origin, *(edit.key for edit in self.edits)]
+        return None if None in keys else "|".join(map(str, keys))
 
     def class_counts(self) -> Indices:
         return np.bincount(self.labels, minlength=len(self.classes))
@@ -95,6 +98,8 @@ class ImageSet:
         return replace(self, columns={name: values[rows] for name, values in self.columns.items()}, **taken)
 
     def edited(self, edit: Edit, value_range: ValueRange | None = None) -> "ImageSet":
+        if edit.key and value_range not in (None, self.value_range):
+            edit = edit._replace(key=f"{edit.key} from {self.value_range}")  # `key` names only the last range
         return replace(self, edits=(*self.edits, edit), value_range=value_range or self.value_range)
 
     def resized(self, size: Size) -> "ImageSet":
@@ -104,7 +109,9 @@ class ImageSet:
     def loaded(self, pixels: Images | None = None) -> "ImageSet":
         """With the edited pixels held in memory, as a working copy. Digests and cached features stay valid."""
         store = ArrayStore(self.pixels() if pixels is None else pixels, self.digests)
-        return replace(self, store=store, indices=np.arange(len(self)), default_size=None, edits=(), history=self.key)
+        # A file is decoded only as large as its edits need, so later edits may give other pixels than its copy's.
+        history = self._provenance and self._provenance + ("" if self.store.is_in_memory else "|decoded")
+        return replace(self, store=store, indices=np.arange(len(self)), default_size=None, edits=(), history=history)
 
     def portable(self) -> "ImageSet":
         """With a store of these images alone, which needs no file."""

@@ -13,6 +13,8 @@ from samples import arrows, write_folder
 
 import cvlesson
 from cvlesson.core.data import Size
+from cvlesson.core.image_set import Edit, ImageSet
+from cvlesson.core.value_range import UNIT, ValueRange
 from cvlesson.features.cache import FeatureCache, using_cache
 from cvlesson.features.extractor import Extractor, extract
 from cvlesson.ops.augmentation import transformed
@@ -59,6 +61,24 @@ def test_a_copy_is_cached_under_its_transform_and_seed(folder):
     turned, computed = features(folder, "cache", "rotate")
     assert (computed, features(folder, "cache", "rotate")) == (18, (turned, 0))
     assert plain != turned != features(folder, "cache", "rotate", seed=1)[0]
+
+
+def test_a_working_copy_shares_the_features_of_the_images_that_it_holds():
+    images, function = ImageSet.of(arrows(4)[0]), Counting()
+    turned = transformed(parse_call("transform", "rotate"), images.loaded(), seed=0)
+    with using_cache(FeatureCache(None)):
+        found = [extract(Extractor("row means", Size(8, 8), function), each) for each in (turned, turned.loaded())]
+    assert sum(function.batches) == len(images)
+    assert np.array_equal(*found)
+
+
+def test_one_image_under_two_ranges_is_cached_twice():
+    pixels, function = np.full((1, 8, 8, 1), 1000, np.uint16), Counting()
+    with using_cache(FeatureCache(None)):
+        for white in (2000, 4000):
+            images = ImageSet.of(pixels, value_range=ValueRange(0, white))
+            scaled = images.edited(Edit("scale", lambda batch, _, white=white: batch / white), UNIT)
+            assert np.allclose(extract(Extractor("row means", Size(8, 8), function), scaled), 1000 / white)
 
 
 @pytest.mark.parametrize("damage", ["header", "values", "cut short", "a file in the folder's place"])
