@@ -129,6 +129,27 @@ def test_a_drift_between_overlapping_classes_is_not_cleared():
     assert verdicts(run(images, "hflip")) == {"no-break-found"}
 
 
+def grey_classes(*levels):
+    """For each class, a tile at each of its levels."""
+    rng = np.random.default_rng(0)
+    tiles = [rng.normal(np.reshape(own, (-1, 1, 1, 1)), 3, (len(own), 12, 12, 1)) for own in levels]
+    return classes_of(*(own.clip(0, 255).astype(np.uint8) for own in tiles))
+
+
+@pytest.mark.parametrize(("others", "verdict"), [((), "becomes"), ((70, 180, 220), "suspect")])
+def test_a_small_one_way_drift_is_a_break_among_two_classes_but_only_suspect_among_many(others, verdict):
+    images = grey_classes([30] * 41 + [120] * 7, *([level] * 48 for level in (140, *others)))
+    finding = run(images, "brightness:20")[0]
+    assert (finding.verdict, finding.becomes) == (verdict, 1)
+
+
+def test_misread_copies_of_a_class_that_is_mostly_misread_anyway_decide_nothing():
+    others = [300, 40, 100, 160]  # the first is clipped to white, as the copies of 240 are
+    images = grey_classes([240] * 6 + [40] * 12, *([level] * 40 for level in others))
+    finding = run(images, "brightness:30")[0]
+    assert (finding.verdict, finding.reason) == ("cannot-tell", "most real images are misread too")
+
+
 def test_a_network_judges_classes_that_the_pixel_views_cannot_tell_apart():
     pixels = noise(120, (64, 64, 1))
     labels = np.arange(120) % 2

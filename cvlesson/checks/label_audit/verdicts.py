@@ -7,6 +7,7 @@ The thresholds were chosen on the generated tasks and the real sets that docs/la
 """
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,6 +48,11 @@ class Finding(NamedTuple):
     reason: str = ""
     example: tuple[int, int, int] | None = None  # a row, a real row that its copy resembles, and the copy's number
 
+    @property
+    def is_blind(self) -> bool:
+        """The class cannot be judged under any transform, as opposed to a drift that cannot be decided."""
+        return self.verdict == "cannot-tell" and self.becomes is None
+
 
 def audit(images: ImageSet, calls: Sequence[Call], model: Model | None, seed: int) -> list[Finding]:
     """One finding for each call and class, in that order."""
@@ -75,9 +81,14 @@ def audit(images: ImageSet, calls: Sequence[Call], model: Model | None, seed: in
     ]
 
 
+def _clear_overlap(pair: Pair) -> float:
+    """An overlap far beyond that of the real classes."""
+    return OVERLAP_RATIO * (1 - pair.separation)
+
+
 def _collides(pair: Pair) -> bool:
     """Even a probe trained on the copies confuses them with b, in proportion to the drift and far more than before."""
-    needed = max(OVERLAP, pair.forward / OVERLAP_RATIO, OVERLAP_RATIO * (1 - pair.separation))
+    needed = max(OVERLAP, pair.forward / OVERLAP_RATIO, _clear_overlap(pair))
     return pair.forward_z >= SIGNIFICANT and pair.lost >= needed
 
 
@@ -94,7 +105,7 @@ def _makes_round_trip(pair: Pair) -> bool:
 
 def _scatters(pair: Pair) -> bool:
     """A random transform sends copies of two distinct classes into each other. Odd images drift one way only."""
-    needed = max(MIN_SHARE, OVERLAP_RATIO * (1 - pair.separation))
+    needed = max(MIN_SHARE, _clear_overlap(pair))
     return pair.forward_z >= SIGNIFICANT and min(pair.forward, pair.opposite) >= needed
 
 
@@ -111,13 +122,16 @@ def _blurs(pair: Pair) -> bool:
 
 def _could_hide_collision(pair: Pair) -> bool:
     """Copies drift between classes that overlap so much already that no collision could pass its test."""
-    return pair.forward_z >= SIGNIFICANT and pair.separation < OVERLAP_RATIO * (1 - pair.separation)
+    return pair.forward_z >= SIGNIFICANT and pair.separation < _clear_overlap(pair)
+
+
+def _has_orientation(effect: Effect, a: int) -> bool:
+    """As an arrow or a letter has."""
+    return bool(effect.call.operation.moves and effect.misread[a] >= ALL)
 
 
 def _is_misread(effect: Effect, a: int) -> bool:
     """Copies that are merely unfamiliar can be learnt, and keep their place among the other classes' copies."""
-    if effect.call.operation.moves and effect.misread[a] >= ALL:
-        return True  # the class has an orientation, as an arrow or a letter has
     return bool(effect.misread[a] >= HALF and (effect.unlearnable[a] >= SOME or not effect.keeps_place(a)))
 
 
@@ -130,6 +144,8 @@ class _Judge:
         # Stouffer's sum, in which each pair of classes is evidence only once.
         self.above_chance = z.mean() * np.sqrt(len(z) / 2) >= ABOVE_CHANCE
         self.is_learnt = (z >= SIGNIFICANT) & (np.diag(real.confusion) >= LEAST_RECALL)
+        # Bonferroni's correction: a drift one way has a chance in every class to pass for a break.
+        self.sure_z = -NormalDist().inv_cdf(NormalDist().cdf(-SIGNIFICANT) * 2 / len(z))
 
     def findings(self, call: Call) -> list[Finding]:
         if not self.above_chance:
@@ -142,8 +158,9 @@ class _Judge:
         pairs = {b: effect.pair(a, b) for b in self._rivals(effect, a)}
         pairs = {b: pair for b, pair in pairs.items() if pair.separation >= MIN_SEPARATION}
 
-        tests = [_collides, _makes_round_trip, _scatters] if is_random(effect.call) else [_collides, _makes_round_trip]
-        if targets := [b for b, pair in pairs.items() if any(test(pair) for test in tests)]:
+        two_way = [_makes_round_trip, _scatters] if is_random(effect.call) else [_makes_round_trip]
+        targets = [b for b, pair in pairs.items() if any(test(pair) for test in (_collides, *two_way))]
+        if any(pairs[b].forward_z >= self.sure_z or any(test(pairs[b]) for test in two_way) for b in targets):
             b = targets[0]
             row, real_row, copy = effect.example(a, b)
             whole = len(targets) == 1 and not is_random(effect.call) and _moves_wholly(pairs[b])
@@ -155,16 +172,18 @@ class _Judge:
                 example=(int(self.rows[row]), int(self.rows[real_row]), copy),
             )
 
-        if not self.is_learnt[a]:
+        if not (self.is_learnt[a] or targets):
             return finding._replace(verdict="cannot-tell", share=None, reason="the probe does not recognize it")
         suspect = finding._replace(verdict="suspect", share=_share(effect.misread[a]))
         for b, pair in pairs.items():
-            if _blurs(pair):
+            if b in targets or _blurs(pair):
                 reason = "some copies are hard to tell from another class"
                 return suspect._replace(becomes=self.labels[b], share=pair.forward, reason=reason)
-        if _is_misread(effect, a):
-            reason = "copies are misread, but do not pass for another class"
-            return suspect._replace(becomes=self.labels[effect.forward[a].argmax()], reason=reason)
+        if _has_orientation(effect, a) or _is_misread(effect, a):
+            suspect = suspect._replace(becomes=self.labels[effect.forward[a].argmax()])
+            if _has_orientation(effect, a) or self.real.confusion[a, a] >= HALF:
+                return suspect._replace(reason="copies are misread, but do not pass for another class")
+            return suspect._replace(verdict="cannot-tell", share=None, reason="most real images are misread too")
 
         separations = np.where(np.arange(len(self.labels)) == a, 1, self.real.separations[a])
         if separations.min() < MIN_SEPARATION:
