@@ -25,9 +25,11 @@ def break_gate(asked: Sequence[Augmentation], effects: Effects, classes: Sequenc
         if effects[each.call].is_unknown:
             why = f"the audit cannot tell what {each.call} does to any class: {effects[each.call].findings[0].reason}"
             return refused(why, "add images, or drop the gate and look at the copies that augment --out writes")
-    unjudged = sorted({label for each in asked for label in effects[each.call].unjudged})
-    caveat = f", but {a_few([classes[label] for label in unjudged])} could not be judged" if unjudged else ""
-    return GateResult("break", True, 0, 0, f"no break was found{caveat}")
+    suspect = [classes[label] for label in sorted({label for each in asked for label in effects[each.call].suspect})]
+    unjudged = [classes[label] for label in sorted({label for each in asked for label in effects[each.call].unjudged})]
+    caveats = [f"copies of {a_few(suspect)} are suspect"] if suspect else []
+    caveats += [f"{a_few(unjudged)} could not be judged"] if unjudged else []
+    return GateResult("break", True, 0, 0, "no break was found" + (f", but {' and '.join(caveats)}" if caveats else ""))
 
 
 def fault_of(augmentation: Augmentation, effect: LabelEffect, classes: Sequence[str]) -> str:
