@@ -8,6 +8,9 @@ import pytest
 from samples import arrows
 
 import cvlesson
+from cvlesson.core.image_set import ImageSet
+from cvlesson.core.value_range import ValueRange
+from cvlesson.studies.augment.standard_recipe import light_variation
 
 QUICK = "--probe kernel --group-by none"
 
@@ -57,8 +60,28 @@ def test_where_colour_is_the_label_the_policy_keeps_it(cli):
     labels = np.arange(200) % 2
     images = rng.normal(0, 4, (200, 12, 12, 3)) + np.array([[150, 100, 100], [144, 103, 103]])[labels, None, None]
     tables = cli.tables(saved(images.astype(np.uint8), labels))
-    assert "color-jitter:0.2:0.2:0.2:0.02" in [row["transform"] for row in tables["left_out"]]
+    assert "color-jitter:0.15:0.15:0.15:0.02" in [row["transform"] for row in tables["left_out"]]
     assert "hflip" in by_name(tables["policy"])
+
+
+@pytest.mark.parametrize(
+    ("dimmest", "classes_differ", "is_varied"), [(1, False, False), (0.2, False, True), (0.2, True, False)]
+)
+def test_strong_changes_of_tone_are_tried_only_where_light_varies_within_classes(
+    cli, dimmest, classes_differ, is_varied
+):
+    images, labels = bars(60, 60)
+    light = np.repeat([dimmest, 1], 60) if classes_differ else np.random.default_rng(0).uniform(dimmest, 1, 120)
+    tables = cli.tables(saved((images * light[:, None, None]).astype(np.uint8), labels))
+    tried = {row["transform"] for row in tables["labels"]}
+    assert ("retone" in tried) == ("color-jitter:0.4:0.4:0.2:0.02" in tried) == is_varied
+
+
+def test_light_variation_is_the_deviation_within_classes_over_the_mean():
+    levels = np.array([10, 30, 70, 90], np.float32).reshape(4, 1, 1, 1) * np.ones((2, 2, 3), np.float32)
+    labels = np.array([0, 0, 2, 2])
+    assert light_variation(ImageSet.of(levels - 100, labels, value_range=ValueRange(-100, 100))) == pytest.approx(0.2)
+    assert light_variation(ImageSet.of(np.zeros((4, 2, 2, 1), np.uint8), labels)) == 0
 
 
 @pytest.mark.parametrize("tries", ["", "--try noise --try hflip --try jitter"])
@@ -104,6 +127,12 @@ def test_the_break_gate_fails_passes_or_is_refused(cli):
     cli(*command, "--try vflip:relabel --try noise")
     assert "--try" in cli.refusal(*command)
     assert "cannot tell" in cli.refusal(saved(*bars(8, 8)), "--try rot90 --fail-on break")
+
+
+def test_a_passed_break_gate_names_the_classes_that_are_suspect(cli):
+    """A mirrored left arrow is no class here."""
+    passed = cli(saved(*arrows(45)), "--try hflip --fail-on break")
+    assert "no break was found, but copies of left are suspect" in " ".join((passed.stdout + passed.stderr).split())
 
 
 def test_an_edited_policy_is_scored_and_gated_as_it_stands(cli):

@@ -4,33 +4,19 @@ A frozen probe sees harm well, but not the gain from regularizing, so a transfor
 """
 
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import NamedTuple
 
+import numpy as np
+
+from cvlesson.core import imaging
 from cvlesson.core.errors import a_few
+from cvlesson.core.image_set import ImageSet
 from cvlesson.ops.augmentation import Augmentation, Setup
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.registry import Call
 from cvlesson.studies.label_checker import LabelEffect
 from cvlesson.studies.setup_scores import SetupScores
-
-
-class Ingredient(NamedTuple):
-    transform: str
-    probability: float
-    milder: str | None = None  # tried where the transform itself does harm
-
-
-MIRRORS = ("hflip", "vflip")
-HALF_TURN, QUARTER_TURN = "rot180", "rot90"
-ADDITIONS = ("vflip", HALF_TURN, QUARTER_TURN)  # no part of the usual recipes, since most photos have a way up
-SYMMETRY_PROBABILITY = 0.5  # which makes every orientation that they can reach equally likely
-RARE_PROBABILITY = 0.1
-# In the order that they run. docs/augmentation.md says what else was tried.
-REGULARIZERS = (
-    Ingredient("resized-crop:0.55:1.25:0.15", 0.8, "resized-crop:0.9:1.1:0.04"),
-    Ingredient("color-jitter:0.2:0.2:0.2:0.02", 0.8, "color-jitter:0.1:0.1:0:0"),
-    Ingredient("erase:0.2", 0.3),
-)
 
 SIGNIFICANT = 2  # standard errors of the merit
 # A loss of merit under this is ignored, however sure: near-identical copies give tiny losses with tinier errors.
@@ -39,7 +25,45 @@ LEAST_LOSS = 0.02
 # On six real sets, those that keep labels cost up to 0.03, and turns of traffic arrows from 0.08.
 TOLERATED_LOSS = 0.04
 # Turning gains the probe about 0.03 on TrashNet's photos from above, and under 0.01 on upright photos of flowers.
-CLEAR_GAIN = 0.015
+CLEAR_MERIT = 0.015
+RARE_PROBABILITY = 0.1
+VARIED_LIGHT = 0.2  # sets shot under a lamp measured up to 0.16, and outdoor ones from 0.25
+
+
+class Ingredient(NamedTuple):
+    transform: str
+    probability: float
+    milder: str | None = None  # tried where the transform itself does harm
+    least_merit: float = -inf  # below this it is rare, since it spends training on images that will not come
+    tolerated_loss: float = TOLERATED_LOSS
+
+
+# A probability of 0.5 makes every orientation equally likely. Most photos have a way up, so three must earn theirs.
+HFLIP = Ingredient("hflip", 0.5)
+VFLIP, HALF_TURN, QUARTER_TURN = (
+    Ingredient(name, 0.5, least_merit=CLEAR_MERIT, tolerated_loss=LEAST_LOSS) for name in ("vflip", "rot180", "rot90")
+)
+GEOMETRY = (
+    Ingredient("resized-crop:0.55:1.25:0.15", 0.7, milder="resized-crop:0.9:1.1:0.04"),
+    Ingredient("rotate:15", 0.3, least_merit=CLEAR_MERIT),
+)
+MILD_JITTER = "color-jitter:0.1:0.1:0:0"
+TONE_IN_EVEN_LIGHT = (Ingredient("color-jitter:0.15:0.15:0.15:0.02", 0.8, milder=MILD_JITTER),)
+TONE_IN_VARIED_LIGHT = (Ingredient("color-jitter:0.4:0.4:0.2:0.02", 0.8, milder=MILD_JITTER), Ingredient("retone", 0.5))
+ERASING = Ingredient("erase:0.2", 0.3, least_merit=-CLEAR_MERIT)
+
+
+def regularizers(images: ImageSet) -> tuple[Ingredient, ...]:
+    """In the order that they run. Strong changes of tone pay only where the light varies anyway."""
+    tone = TONE_IN_VARIED_LIGHT if light_variation(images) >= VARIED_LIGHT else TONE_IN_EVEN_LIGHT
+    return (*GEOMETRY, *tone, ERASING)
+
+
+def light_variation(images: ImageSet) -> float:
+    """The deviation of the images' brightness from their class's, over the mean brightness."""
+    brightness = imaging.means(images.pixels()) - images.value_range.black
+    of_class = np.bincount(images.labels, brightness) / np.bincount(images.labels).clip(1)
+    return float(np.std(brightness - of_class[images.labels]) / max(brightness.mean(), 1e-12))
 
 
 class LeftOut(NamedTuple):
@@ -57,36 +81,36 @@ class Expert:
     """Judges transforms as they are asked about, each once."""
 
     def __init__(
-        self, scores: SetupScores, assess: Callable[[Sequence[Call]], dict[Call, LabelEffect]], classes: Sequence[str]
+        self, scores: SetupScores, assess: Callable[[Sequence[Call]], dict[Call, LabelEffect]], images: ImageSet
     ) -> None:
         self.effects: dict[Call, LabelEffect] = {}
         self.setups: dict[str, Setup] = {}  # as measured, by transform
-        self._scores, self._assess, self._classes = scores, assess, classes
+        self._scores, self._assess, self._images = scores, assess, images
 
     def recommend(self) -> Recommendation:
-        self._measure([*MIRRORS, QUARTER_TURN, *(each.transform for each in REGULARIZERS)])
-        milder = [each.milder for each in REGULARIZERS if each.milder and self._objection(each.transform)]
-        half_turn = [HALF_TURN] if any(map(self._objection, MIRRORS)) else []  # two mirrors make one between them
-        self._measure([*half_turn, *milder])
+        others = regularizers(self._images)
+        self._measure([each.transform for each in (HFLIP, VFLIP, QUARTER_TURN, *others)])
+        # Two mirrors make a half turn between them.
+        half_turn = [HALF_TURN] if self._objection(HFLIP) or self._objection(VFLIP) else []
+        milder = [each.milder for each in others if each.milder and self._objection(each)]
+        self._measure([*(each.transform for each in half_turn), *milder])
 
-        objections = {name: self._objection(name) for name in (*MIRRORS, *half_turn, QUARTER_TURN)}
-        if objections["vflip"] and objections[HALF_TURN]:
-            objections[QUARTER_TURN] = objections[QUARTER_TURN] or "the images cannot be turned upside down"
-
-        kept = {name: self._symmetry_probability(name) for name, objection in objections.items() if not objection}
-        instead = {}
-        for ingredient in REGULARIZERS:
-            for name in filter(None, (ingredient.transform, ingredient.milder)):
-                objections[name] = self._objection(name, is_mild=name == ingredient.milder)
-                if not objections[name]:
-                    kept[name], instead[ingredient.transform] = ingredient.probability, name
-                    break
-
-        names = sorted(kept, key=lambda name: not self._effect(name).remap)  # as a policy runs them
-        return Recommendation(
-            Setup.of([self.setups[name].augmentations[0]._replace(probability=kept[name]) for name in names]),
-            tuple(LeftOut(name, reason, instead.get(name)) for name, reason in objections.items() if reason),
-        )
+        kept, left_out = [], []
+        for ingredient in (HFLIP, VFLIP, *half_turn, QUARTER_TURN, *others):
+            objection = self._objection(ingredient)
+            if ingredient == QUARTER_TURN and self._objection(VFLIP) and self._objection(HALF_TURN):
+                objection = objection or "the images cannot be turned upside down"
+            if not objection:
+                kept.append(self._augmentation(ingredient))
+            elif not ingredient.milder:
+                left_out.append(LeftOut(ingredient.transform, objection))
+            elif again := self._objection(mild := ingredient._replace(transform=ingredient.milder), is_mild=True):
+                left_out += [LeftOut(ingredient.transform, objection), LeftOut(mild.transform, again)]
+            else:
+                kept.append(self._augmentation(mild))
+                left_out.append(LeftOut(ingredient.transform, objection, instead=mild.transform))
+        kept.sort(key=lambda each: not each.remap)  # as a policy runs them
+        return Recommendation(Setup.of(kept), tuple(left_out))
 
     def _measure(self, names: Sequence[str]) -> None:
         """Together, since the audit's work on the originals is then shared."""
@@ -97,26 +121,23 @@ class Expert:
             self.setups[name] = Setup.of([effect.repaired(call) if effect.is_exchange else Augmentation(call)])
         self._scores.measure([self.setups[name] for name in fresh])
 
-    def _effect(self, name: str) -> LabelEffect:
-        self._measure([name])
-        return self.effects[self.setups[name].augmentations[0].call]
+    def _augmentation(self, ingredient: Ingredient) -> Augmentation:
+        setup = self.setups[ingredient.transform]
+        (augmentation,) = setup.augmentations
+        occurs = augmentation.remap or self._scores.merit(setup) >= ingredient.least_merit
+        return augmentation._replace(probability=ingredient.probability if occurs else RARE_PROBABILITY)
 
-    def _symmetry_probability(self, name: str) -> float:
-        """An orientation that real images never have keeps labels, but spends training on images that will not come."""
-        occurs = self._effect(name).remap or self._scores.merit(self.setups[name]) >= CLEAR_GAIN
-        return SYMMETRY_PROBABILITY if occurs or name not in ADDITIONS else RARE_PROBABILITY
-
-    def _objection(self, name: str, is_mild: bool = False) -> str:
+    def _objection(self, ingredient: Ingredient, is_mild: bool = False) -> str:
         """Why not to use it, or "". It is never given to some classes only, since its traces would give them away."""
-        effect = self._effect(name)
+        setup = self.setups[ingredient.transform]
+        effect = self.effects[setup.augmentations[0].call]
         if effect.broken and not effect.is_exchange:
             return effect.in_words
         if effect.suspect:
-            return f"may change the label of {a_few([self._classes[label] for label in effect.suspect])}"
-        # A drift between overlapping classes comes and goes with the seed, so the measure of harm decides on it.
-        seen = {each.label for each in effect.findings if each.verdict != "cannot-tell" or each.becomes is not None}
+            return f"may change the label of {a_few([self._images.classes[label] for label in effect.suspect])}"
+        # A drift that the audit cannot decide comes and goes with the seed, so the measure of harm decides on it.
+        seen = {each.label for each in effect.findings if not each.is_blind}
         if len(seen) < len(set(effect.unjudged) - seen) and not is_mild:
             return "the audit cannot tell whether it keeps labels"
-        setup, least = self.setups[name], LEAST_LOSS if name in ADDITIONS else TOLERATED_LOSS
-        hurts = -self._scores.merit(setup) > max(least, SIGNIFICANT * self._scores.standard_error(setup))
-        return "measured to hurt the validation log-likelihood" if hurts else ""
+        bound = max(ingredient.tolerated_loss, SIGNIFICANT * self._scores.standard_error(setup))
+        return "measured to hurt the validation log-likelihood" if -self._scores.merit(setup) > bound else ""

@@ -75,7 +75,7 @@ class AugmentStudy(NamedTuple):
             asked, recommendation = (), Recommendation(NO_SETUP)
             obstacle = "the images are rows of features" if min(size) < LEAST_SIDE else _at_chance(scores)
             if not obstacle:
-                expert = Expert(scores, lambda calls: checker.assess(checked, calls, whole), checked.classes)
+                expert = Expert(scores, lambda calls: checker.assess(checked, calls, whole), checked)
                 recommendation, effects, setups = expert.recommend(), expert.effects, list(expert.setups.values())
                 names = {call: str(call) for call in effects}
 
