@@ -27,7 +27,7 @@ TOLERATED_LOSS = 0.04
 # Turning gains the probe about 0.03 on TrashNet's photos from above, and under 0.01 on upright photos of flowers.
 CLEAR_MERIT = 0.015
 RARE_PROBABILITY = 0.1
-VARIED_LIGHT = 0.2  # sets shot under a lamp measured up to 0.16, and outdoor ones from 0.25
+VARIED_LIGHT = 0.2  # strong changes of tone cost on four sets up to 0.16, and paid on four from 0.25
 
 
 class Ingredient(NamedTuple):
