@@ -46,10 +46,7 @@ class Cluster:
             # Left to itself, Dask may queue every task on the one worker that holds the job.
             seats = [worker for worker, threads in self._client.nthreads().items() for _ in range(threads)]
             places = itertools.cycle([{"workers": [seat], "allow_other_workers": True} for seat in seats] or [{}])
-            futures = [
-                self._client.submit(operator.call, job, pickle.dumps(item), pure=False, **next(places))
-                for item in items
-            ]
+            futures = [self._submit(operator.call, job, pickle.dumps(item), **next(places)) for item in items]
             return [self._result(future, advance) for future in futures]
 
     @contextmanager
@@ -94,10 +91,18 @@ class Cluster:
         packed = io.BytesIO()
         pickler = type("Packer", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})
         pickler(packed).dump((work, shared))
-        return self._client.submit(operator.call, self._loaded(_job), VERSION, packed.getvalue(), *needed, pure=False)
+        return self._submit(operator.call, self._loaded(_job), VERSION, packed.getvalue(), *needed)
 
     def _loaded(self, value: Any) -> Any:
-        return self._client.submit(pickle.loads, pickle.dumps(value), pure=False)
+        return self._submit(pickle.loads, pickle.dumps(value))
+
+    def _submit(self, *call: Any, **placement: Any) -> Any:
+        """On the client's own thread, which crashes if it loses the scheduler while another thread adds a task."""
+
+        async def submit() -> Any:
+            return self._client.submit(*call, pure=False, **placement)
+
+        return self._client.sync(submit)
 
 
 @contextmanager

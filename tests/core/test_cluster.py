@@ -3,11 +3,15 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 from networks import write_network
+
+from cvlesson.core.cluster import connected
+from cvlesson.core.errors import InputError
 
 distributed = pytest.importorskip("distributed")
 
@@ -88,6 +92,18 @@ def test_a_cluster_gives_the_same_bytes_with_no_shared_disk_and_when_a_worker_di
     errors = command.communicate(timeout=200)[1]
     assert (command.returncode, "Traceback" in errors) == (2, False), errors
     assert errors.startswith(f"error: the cluster at {address}")
+
+
+def test_a_scheduler_that_dies_while_tasks_are_sent_is_named(cluster):
+    address, _, (scheduler, *_) = cluster
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)  # so that the client's thread and this one interleave
+    try:
+        with pytest.raises(InputError, match=f"the cluster at {address}"), connected(address) as remote:
+            threading.Timer(1.5, scheduler.kill).start()
+            remote.map(max, 0, range(30_000), lambda count: None)
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def test_an_unreachable_scheduler_is_named(cli):
