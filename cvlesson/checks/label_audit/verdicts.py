@@ -158,9 +158,10 @@ class _Judge:
         pairs = {b: effect.pair(a, b) for b in self._rivals(effect, a)}
         pairs = {b: pair for b, pair in pairs.items() if pair.separation >= MIN_SEPARATION}
 
-        two_way = [_makes_round_trip, _scatters] if is_random(effect.call) else [_makes_round_trip]
-        targets = [b for b, pair in pairs.items() if any(test(pair) for test in (_collides, *two_way))]
-        if any(pairs[b].forward_z >= self.sure_z or any(test(pairs[b]) for test in two_way) for b in targets):
+        can_scatter = is_random(effect.call)
+        two_way = [b for b, pair in pairs.items() if _makes_round_trip(pair) or (can_scatter and _scatters(pair))]
+        targets = [b for b, pair in pairs.items() if b in two_way or _collides(pair)]
+        if two_way or any(pairs[b].forward_z >= self.sure_z for b in targets):
             b = targets[0]
             row, real_row, copy = effect.example(a, b)
             whole = len(targets) == 1 and not is_random(effect.call) and _moves_wholly(pairs[b])
@@ -179,10 +180,11 @@ class _Judge:
             if b in targets or _blurs(pair):
                 reason = "some copies are hard to tell from another class"
                 return suspect._replace(becomes=self.labels[b], share=pair.forward, reason=reason)
-        if _has_orientation(effect, a) or _is_misread(effect, a):
-            suspect = suspect._replace(becomes=self.labels[effect.forward[a].argmax()])
-            if _has_orientation(effect, a) or self.real.confusion[a, a] >= HALF:
-                return suspect._replace(reason="copies are misread, but do not pass for another class")
+        suspect = suspect._replace(becomes=self.labels[effect.forward[a].argmax()])
+        is_misread = _is_misread(effect, a)
+        if _has_orientation(effect, a) or (is_misread and self.real.confusion[a, a] >= HALF):
+            return suspect._replace(reason="copies are misread, but do not pass for another class")
+        if is_misread:
             return suspect._replace(verdict="cannot-tell", share=None, reason="most real images are misread too")
 
         separations = np.where(np.arange(len(self.labels)) == a, 1, self.real.separations[a])

@@ -62,7 +62,7 @@ def regularizers(images: ImageSet) -> tuple[Ingredient, ...]:
 def light_variation(images: ImageSet) -> float:
     """The deviation of the images' brightness from their class's, over the mean brightness."""
     brightness = imaging.means(images.pixels()) - images.value_range.black
-    of_class = np.bincount(images.labels, brightness) / np.bincount(images.labels).clip(1)
+    of_class = np.bincount(images.labels, brightness, len(images.classes)) / images.class_counts().clip(1)
     return float(np.std(brightness - of_class[images.labels]) / max(brightness.mean(), 1e-12))
 
 
@@ -78,7 +78,7 @@ class Recommendation(NamedTuple):
 
 
 class Expert:
-    """Judges transforms as they are asked about, each once."""
+    """Judges the recipe's transforms, and then the substitutes for those that fail."""
 
     def __init__(
         self, scores: SetupScores, assess: Callable[[Sequence[Call]], dict[Call, LabelEffect]], images: ImageSet
@@ -114,12 +114,12 @@ class Expert:
 
     def _measure(self, names: Sequence[str]) -> None:
         """Together, since the audit's work on the originals is then shared."""
-        fresh = {name: parse_call("transform", name) for name in names if name not in self.setups}
-        self.effects |= self._assess(list(fresh.values()))
-        for name, call in fresh.items():
+        calls = {name: parse_call("transform", name) for name in names}
+        self.effects |= self._assess(list(calls.values()))
+        for name, call in calls.items():
             effect = self.effects[call]
             self.setups[name] = Setup.of([effect.repaired(call) if effect.is_exchange else Augmentation(call)])
-        self._scores.measure([self.setups[name] for name in fresh])
+        self._scores.measure([self.setups[name] for name in names])
 
     def _augmentation(self, ingredient: Ingredient) -> Augmentation:
         setup = self.setups[ingredient.transform]
