@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cvlesson.checks.label_audit import audit
+from cvlesson.checks.label_audit.verdicts import audit
 from cvlesson.core.image_set import ImageSet
 from cvlesson.features.network.model import load_model
 from cvlesson.ops.parsing import parse_call

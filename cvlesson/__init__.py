@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cvlesson.core.version import VERSION
 
 if TYPE_CHECKING:
-    from cvlesson.api import *  # noqa: F403
+    pass
 
 __version__ = VERSION
 

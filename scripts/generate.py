@@ -45,8 +45,13 @@ def choices(declared: Any) -> tuple[str, ...]:
 
 def described(parameter: Any) -> Option:
     words = WORDS.get(parameter.name) or list(choices(ANNOTATIONS[parameter.name]))
-    takes = "words" if words else {None: "nothing", "PATH": "path", "FILE": "path"}.get(parameter.metavar, "text")
+    takes = "words" if words else {"": "nothing", "PATH": "path", "FILE": "path"}.get(parameter.metavar, "text")
     return Option(parameter.opts[0], parameter.help.split(". ")[0].rstrip("."), takes, words)
+
+
+def is_own_option(parameter: Any) -> bool:
+    """The templates add --help themselves."""
+    return parameter.opts[0].startswith("-") and parameter.name != "help"
 
 
 APP = build()
@@ -56,7 +61,7 @@ ANNOTATIONS = {name: kind for info in APP.registered_commands for name, kind in 
 def files() -> dict[Path, str]:
     group: Any = typer.main.get_command(APP)
     commands = {
-        name: (command.help.split("\n")[0].rstrip("."), [described(p) for p in command.params if p.opts[0][0] == "-"])
+        name: (command.help.split("\n")[0].rstrip("."), [described(p) for p in command.params if is_own_option(p)])
         for name, command in group.commands.items()
     }
     options = {option.flag: option for _, own in commands.values() for option in own}

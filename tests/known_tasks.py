@@ -9,7 +9,7 @@ from zlib import crc32
 import cv2
 import numpy as np
 
-from cvlesson.checks.label_audit import Finding, audit
+from cvlesson.checks.label_audit.verdicts import Finding, audit
 from cvlesson.core.image_set import ImageSet
 from cvlesson.ops.parsing import parse_call
 

@@ -33,7 +33,7 @@ class Measurements(NamedTuple):
     border: Floats  # N×K: colour and texture along the outermost pixels
     inside: Floats  # N×K: the same, a little way in
 
-    def take(self, rows: Array) -> "Measurements":
+    def take(self, rows: Array) -> Measurements:
         return Measurements(*(column[rows] for column in self))
 
 

@@ -62,5 +62,5 @@ def _matched(images: ImageSet, sides: Indices, seed: int) -> Indices:
     """As many of each class on one side as on the other, so that class shares do not pass for a change in looks."""
     cells = 3 * images.labels + sides
     counts = np.bincount(cells, minlength=3 * len(images.classes)).reshape(-1, 3)[:, :2].min(axis=1)
-    counts = np.ceil(counts * min(1, _MOST_PER_SIDE / max(1, counts.sum())))
+    counts = np.ceil(counts * min(1, _MOST_PER_SIDE / max(1, int(counts.sum()))))
     return capped(cells, np.outer(counts, [1, 1, 0]).ravel(), seed)

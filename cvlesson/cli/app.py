@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from cvlesson.cli import commands, streams
-from cvlesson.cli.options import SCORING, Options
+from cvlesson.cli.options import SCORING, Options, option
 from cvlesson.cli.session import Session
 from cvlesson.core import parallel
 from cvlesson.core.errors import InputError
@@ -43,6 +43,18 @@ in four short chapters. Each ends with the command to run next.
   cvlesson --help                      Every command and option"""
 
 
+def _print_help(context: typer.Context, is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(context.get_help())
+        raise typer.Exit
+
+
+# In place of Typer's own, beside which it prints <bool>.
+Help = Annotated[
+    bool, typer.Option("--help", "-h", metavar="", help="Show this help.", callback=_print_help, is_eager=True)
+]
+
+
 def run(words: list[str]) -> None:
     if words[:1] == ["show"] and len(words) > 1 and words[1].lstrip("-").isdigit():
         words = ["show", *words[2:], "--", words[1]]  # or a negative index would be taken for an option
@@ -58,7 +70,7 @@ def run(words: list[str]) -> None:
 
 def build() -> typer.Typer:
     app = typer.Typer(
-        add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["--help", "-h"]}
+        add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
     )
     app.callback(epilog=_listing(*KINDS.values()), invoke_without_command=True)(_top)
     for command in COMMANDS:
@@ -69,7 +81,9 @@ def build() -> typer.Typer:
 
 
 def _top(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+    context: typer.Context,
+    version: Annotated[bool, option("--version", None, "Print the version.")] = False,
+    help: Help = False,
 ) -> None:
     """What is wrong with labelled images, which split to trust, and which preprocessing and augmentation to use.
 
@@ -91,7 +105,9 @@ def _wired(command: Callable[..., None]) -> Callable[..., None]:
     own = list(inspect.signature(command).parameters.values())[1:]
     shared = [p for name, p in inspect.signature(Options).parameters.items() if name not in COMMANDS[command]]
 
-    def wired(**values: Any) -> None:
+    own.append(inspect.signature(_top).parameters["help"])
+
+    def wired(help: bool, **values: Any) -> None:
         options = Options(**{parameter.name: values.pop(parameter.name) for parameter in shared})
         try:
             session = Session(command.__name__, options)

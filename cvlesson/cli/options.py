@@ -12,7 +12,8 @@ from cvlesson.studies.dataset import DEFAULT_SEED
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+    """A flag has no metavar, in whose place Typer would print its type."""
+    return typer.Option(name, metavar=metavar or "", help=text, rich_help_panel=panel, show_default=False)
 
 
 Reprs = Annotated[list[str] | None, option("--repr", "PIPELINE", "Steps, such as blur:3/5,norm. Repeatable.")]

@@ -14,7 +14,7 @@ class InputError(ValueError):
     def __str__(self) -> str:
         return f"{self.cause}; {self.hint}" if self.hint else self.cause
 
-    def within(self, context: str) -> "InputError":
+    def within(self, context: str) -> InputError:
         return InputError(f"{context}: {self.cause}", self.hint)
 
 

@@ -47,7 +47,7 @@ class ImageSet:
     history: str | None = ""  # for a working copy, how its pixels were made; None where no key can say
 
     @staticmethod
-    def of(pixels: Images, labels: Array | None = None, classes: Sequence[str] = (), **known: Any) -> "ImageSet":
+    def of(pixels: Images, labels: Array | None = None, classes: Sequence[str] = (), **known: Any) -> ImageSet:
         """N×H×W×C pixels in memory. Without `classes`, the labels' numbers name them."""
         rows = np.arange(len(pixels))
         labels = np.full(len(pixels), -1) if labels is None else labels
@@ -92,28 +92,28 @@ class ImageSet:
     def metadata(self) -> dict[str, Array]:
         return self.store.metadata(self.indices)
 
-    def take(self, rows: Array | slice) -> "ImageSet":
+    def take(self, rows: Array | slice) -> ImageSet:
         known = {name: getattr(self, name) for name in ("indices", "labels", "ids", "splits", "groups", "boxes")}
         taken: dict[str, Any] = {name: values[rows] for name, values in known.items() if values is not None}
         return replace(self, columns={name: values[rows] for name, values in self.columns.items()}, **taken)
 
-    def edited(self, edit: Edit, value_range: ValueRange | None = None) -> "ImageSet":
+    def edited(self, edit: Edit, value_range: ValueRange | None = None) -> ImageSet:
         if edit.key and value_range not in (None, self.value_range):
             edit = edit._replace(key=f"{edit.key} from {self.value_range}")  # `key` names only the last range
         return replace(self, edits=(*self.edits, edit), value_range=value_range or self.value_range)
 
-    def resized(self, size: Size) -> "ImageSet":
+    def resized(self, size: Size) -> ImageSet:
         """Stretched to one size. Bytes stay bytes."""
         return self.edited(Edit(f"stretch:{size}", partial(_stretched, size), max(size), False))
 
-    def loaded(self, pixels: Images | None = None) -> "ImageSet":
+    def loaded(self, pixels: Images | None = None) -> ImageSet:
         """With the edited pixels held in memory, as a working copy. Digests and cached features stay valid."""
         store = ArrayStore(self.pixels() if pixels is None else pixels, self.digests)
         # A file is decoded only as large as its edits need, so later edits may give other pixels than its copy's.
         history = self._provenance and self._provenance + ("" if self.store.is_in_memory else "|decoded")
         return replace(self, store=store, indices=np.arange(len(self)), default_size=None, edits=(), history=history)
 
-    def portable(self) -> "ImageSet":
+    def portable(self) -> ImageSet:
         """With a store of these images alone, which needs no file."""
         return replace(self, store=self.store.subset(self.indices), indices=np.arange(len(self)))
 

@@ -11,7 +11,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,11 +20,9 @@ from cvlesson.core.data import Array
 from cvlesson.core.errors import InputError
 from cvlesson.core.version import THREAD_VARIABLES
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 CHUNK_VALUES = 1 << 19  # small enough to stay in cache, and large enough that threads seldom wait for the GIL
 _RUNS = 16
+CONTROL_GROUP = Path("/sys/fs/cgroup")
 _LANES = 4  # partial sums; a fixed count keeps a total the same on any count of cores
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
@@ -37,14 +34,24 @@ def memory() -> int:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 32 << 30]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):  # no such control group, or no limit in it
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+            limits.append(int((CONTROL_GROUP / name).read_text()))
     return min(limits)
+
+
+@cache
+def _cpu_quota() -> float:
+    """The cores that a container may keep busy, which its count of processors does not show."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no such control group, or no limit in it
+            quota, period = map(int, " ".join((CONTROL_GROUP / name).read_text() for name in names).split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return math.inf
 
 
 def jobs() -> int:
     """How many cores the caller may use."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(_jobs.get() or available, available)
+    return int(min(_jobs.get() or math.inf, os.process_cpu_count() or 1, _cpu_quota()))
 
 
 def using_jobs(count: int | None) -> AbstractContextManager[None]:
@@ -70,7 +77,7 @@ def single_threaded_libraries() -> Iterator[None]:
         cv2.setNumThreads(before)
 
 
-def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def spread[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` of each item, in order, on all cores. Work that spreads again stays on its own thread."""
     if len(items) < 2 or jobs() == 1:
         return [work(item) for item in items]
@@ -83,7 +90,7 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
         pool.shutdown(cancel_futures=True)
 
 
-def summed(work: Callable[[Item], Sequence[Array]], items: Sequence[Item]) -> list[Array]:
+def summed[Item](work: Callable[[Item], Sequence[Array]], items: Sequence[Item]) -> list[Array]:
     """The float64 totals of the arrays that `work` gives for each item, added in a fixed order."""
 
     def lane(first: int) -> list[Array]:

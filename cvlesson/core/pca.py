@@ -44,7 +44,7 @@ class Sample:
 
     @property
     def spectrum(self) -> Spectrum:
-        # Not a cached_property: in Python 3.11 its lock spans all instances, and later it has none.
+        # Not a cached_property, which has no lock.
         with self._decomposing:
             self._spectrum = self._spectrum or self._decomposed()
         return self._spectrum

@@ -16,7 +16,7 @@ class Draws(NamedTuple):
     keys: Array  # one uint64 a row
 
     @staticmethod
-    def keyed(digests: Array, seed: int, *streams: int) -> "Draws":
+    def keyed(digests: Array, seed: int, *streams: int) -> Draws:
         """For the images with these digests; each further number picks an unrelated stream."""
         key = np.zeros(1, np.uint64)
         for number in (seed, *streams):
@@ -24,11 +24,11 @@ class Draws(NamedTuple):
         return Draws(_mix(key + digests))
 
     @staticmethod
-    def of(seed: int, count: int, *streams: int) -> "Draws":
+    def of(seed: int, count: int, *streams: int) -> Draws:
         """For the places 0..count-1 of a batch."""
         return Draws.keyed(np.arange(count, dtype=np.uint64) * np.uint64(_GOLDEN), seed, *streams)
 
-    def take(self, rows: slice | Array) -> "Draws":
+    def take(self, rows: slice | Array) -> Draws:
         return Draws(self.keys[rows])
 
     def uniform(self, low: float, high: float, slot: int = 0) -> Array:
@@ -62,6 +62,6 @@ def _noise_windows(width: int) -> Floats:
     return sliding_window_view(np.random.default_rng(0).standard_normal(_NOISE_STARTS + width, np.float32), width)
 
 
-def generator(seed: int, *streams: int) -> "np.random.Generator":
+def generator(seed: int, *streams: int) -> np.random.Generator:
     """NumPy's generator for any whole seed, negative ones too."""
     return np.random.default_rng([seed % 2**64, *streams])

@@ -148,13 +148,13 @@ class Report(NamedTuple):
     def tables(self) -> dict[str, list[Row]]:
         return tables_of(self.sections)
 
-    def with_topic(self, topic: Topic) -> "Report":
+    def with_topic(self, topic: Topic) -> Report:
         """With one more heading at the end of its summary, if that has headings."""
         if not self.topics:
             return self
         return self._replace(topics=[*self.topics, topic], summary=[*self.summary, *topic.sentences])
 
-    def only(self, name: str) -> "Report":
+    def only(self, name: str) -> Report:
         if name not in self.tables:
             raise unknown("table", name, self.tables)
         blocks = [table._replace(detail=False) for table in tables_in(self.sections) if table.name == name]

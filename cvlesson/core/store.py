@@ -49,7 +49,7 @@ class ImageStore(Protocol):
     def metadata(self, rows: Indices) -> dict[str, Array]:
         """What the files' headers say, by name."""
 
-    def subset(self, rows: Indices) -> "ImageStore":
+    def subset(self, rows: Indices) -> ImageStore:
         """These images alone, needing no file, so that they can travel to another machine."""
 
 
@@ -88,7 +88,7 @@ class ArrayStore:
     def metadata(self, rows: Indices) -> dict[str, Array]:
         return {}
 
-    def subset(self, rows: Indices) -> "ArrayStore":
+    def subset(self, rows: Indices) -> ArrayStore:
         return ArrayStore(np.array(self._images[rows]), self.digests[rows])
 
 

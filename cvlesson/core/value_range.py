@@ -28,7 +28,7 @@ class ValueRange(NamedTuple):
         return self.white - self.black
 
     @staticmethod
-    def of(values: Array) -> "ValueRange":
+    def of(values: Array) -> ValueRange:
         """Bytes span 0..255; any other type gets the least of the usual ranges that holds its values."""
         if values.dtype == np.uint8:
             return BYTE

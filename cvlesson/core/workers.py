@@ -8,16 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from cvlesson.core import parallel, progress
 from cvlesson.core.cluster import Cluster, connected
 from cvlesson.core.context import setting
 from cvlesson.core.errors import InputError
-
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Threads suit work that is mostly large array operations; processes suit many tiny ones, which hold the GIL.
 Spread = Literal["serial", "threads", "processes"]
@@ -43,7 +39,7 @@ def cluster_cores() -> int:
     return cluster.cores if cluster else 0
 
 
-def distribute(
+def distribute[Shared, Item, Result](
     work: Callable[[Shared, Item], Result],
     shared: Shared,
     items: Sequence[Item],
@@ -78,7 +74,9 @@ def _may_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1
 
 
-def _in_processes(work: Callable[[Item], Result], items: Sequence[Item], advance: progress.Advance) -> list[Result]:
+def _in_processes[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], advance: progress.Advance
+) -> list[Result]:
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
 
@@ -110,5 +108,5 @@ def _follow_parent() -> None:
     threading.Thread(target=end_with, args=[parent_process()], daemon=True).start()
 
 
-def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _each[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     return [work(item) for item in items]

@@ -89,7 +89,7 @@ class Split:
     def test(self, trials: Sequence[Trial]) -> list[Outcome]:
         return self._run([("test", trial) for trial in trials], "Testing")
 
-    def within(self, fitted: int, scored: int, cross_validated: int) -> "Split":
+    def within(self, fitted: int, scored: int, cross_validated: int) -> Split:
         """The same split, choosing on stratified samples of at most these sizes.
 
         Where validation alone is scarce, it cross-validates on a sample of train and validation, if that size is not 0.
@@ -100,7 +100,7 @@ class Split:
             return replace(self, folds=self._cross_validation(pool))
         return replace(self, folds=((self._sample(train, fitted), self._sample(held, scored)),))
 
-    def slices(self, size: int, count: int, shuffle: bool) -> list["Split"]:
+    def slices(self, size: int, count: int, shuffle: bool) -> list[Split]:
         """The same split, trained on each of `count` disjoint slices of its training rows.
 
         Where there are no validation images, the training rows left over stand in.

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from cvlesson.ops.recipe import Pipeline, Recipe
 from cvlesson.ops.registry import Call, positional_names
 from cvlesson.ops.training_hashes import training_hashes
 
-Value = TypeVar("Value")
 Steps = tuple[Call | Recipe, ...]  # a saved recipe counts as one step
 
 KEPT_BYTES = 128 << 20  # past this, arrays that the current trial does not need are dropped
@@ -163,7 +162,7 @@ class Fitter:
                     f"step {typed.index(name) + 1} of {pipeline.text}" if name in typed else pipeline.text
                 ) from None
 
-    def _once(self, store: dict[Hashable, Value], key: Hashable, make: Callable[[], Value]) -> Value:
+    def _once[Value](self, store: dict[Hashable, Value], key: Hashable, make: Callable[[], Value]) -> Value:
         if key not in store:
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in store:

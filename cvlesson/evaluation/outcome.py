@@ -38,7 +38,7 @@ class Targets(NamedTuple):
             return float(values @ self.weights)
         return float(np.count_nonzero(values) if values.dtype == bool else values.sum()) / len(values)
 
-    def take(self, chosen: Array) -> "Targets":
+    def take(self, chosen: Array) -> Targets:
         groups, leaked = (None if values is None else values[chosen] for values in (self.groups, self.leaked))
         return self._replace(truth=self.truth[chosen], groups=groups, leaked=leaked)
 
@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     margins: Floats | None = None  # the true class's score less the best other, from probes with graded scores
 
     @staticmethod
-    def of(targets: Targets, scores: Array) -> "Outcome":
+    def of(targets: Targets, scores: Array) -> Outcome:
         """From each row's score for each class. The first of equal scores wins."""
         if scores.dtype.kind != "f":
             return Outcome(targets, scores.argmax(axis=1))
@@ -74,7 +74,7 @@ class Outcome(NamedTuple):
         return -np.logaddexp(0, -margins / (_SOFTNESS * np.sqrt(np.mean(margins**2)) + 1e-12))
 
     @property
-    def clean(self) -> "Outcome | None":
+    def clean(self) -> Outcome | None:
         """Without leaked images; None if no other is left."""
         leaked = self.targets.leaked
         if leaked is None:
@@ -83,13 +83,13 @@ class Outcome(NamedTuple):
         return None if leaked.all() else kept._replace(targets=kept.targets._replace(leaked=None))
 
     @property
-    def comparable(self) -> "Outcome":
+    def comparable(self) -> Outcome:
         """The rows that comparisons rest on: without leaked images, or the few of a class that would outweigh all."""
         outcome = self.clean or self
         rare = rare_classes(outcome.targets.truth) if outcome.targets.balanced else ()
         return outcome.take(~np.isin(outcome.targets.truth, rare)) if len(rare) else outcome
 
-    def take(self, chosen: Array) -> "Outcome":
+    def take(self, chosen: Array) -> Outcome:
         margins = None if self.margins is None else self.margins[chosen]
         return Outcome(self.targets.take(chosen), self.predicted[chosen], margins)
 

@@ -27,7 +27,7 @@ class Sizes(NamedTuple):
         return "/".join(f"{number if self.are_counts else 100 * number:.10g}" for number in self.numbers)
 
     @staticmethod
-    def parse(text: str) -> "Sizes":
+    def parse(text: str) -> Sizes:
         try:
             numbers = tuple(float(word.strip().removesuffix("%")) for word in re.split("[/:,]", text))
         except ValueError:

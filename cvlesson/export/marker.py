@@ -31,7 +31,7 @@ def check_unchanged(folder: Path) -> None:
         raise InputError(f"{folder} was written by cvlesson 0.1.0, which kept no record to find your changes by", hint)
     try:
         files = dict(json.loads(marker.read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         files = {}
     folders = {str(parent) for name in files for parent in PurePosixPath(name).parents}
     for path in _below(folder):

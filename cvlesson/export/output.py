@@ -20,7 +20,7 @@ Move = tuple[Path, Path]  # from, to
 class Output:
     """A file or folder to write. `Outputs.add` makes one."""
 
-    def __init__(self, path: Path, outputs: "Outputs") -> None:
+    def __init__(self, path: Path, outputs: Outputs) -> None:
         self.path = path
         self.outputs = outputs
         is_file = re.fullmatch(r"\.[A-Za-z]+", path.suffix) and not os.path.isdir(path)  # noqa: PTH112  (Path's can raise)

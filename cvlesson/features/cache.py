@@ -110,15 +110,16 @@ class FeatureCache:
     def _remove_if_damaged(self, error: Exception) -> None:
         """So that the next run starts afresh. A locked, full or read-only cache raises a subclass, and stays."""
         if self.folder and type(error) is sqlite3.DatabaseError:
-            for extension in ("", "-wal", "-shm"):
+            for extension in ("", "-journal"):
                 with suppress(OSError):
                     (self.folder / (_FILE + extension)).unlink()
 
 
 def _connection(path: str) -> sqlite3.Connection:
     """An empty path gives a temporary database."""
-    database = sqlite3.connect(path, _LOCK_SECONDS, check_same_thread=False)
-    database.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {_SCHEMA}")
+    database = sqlite3.connect(path, timeout=_LOCK_SECONDS, check_same_thread=False)
+    # Not the write-ahead log, which is unsafe on a network file system, where home folders often lie.
+    database.executescript(f"PRAGMA journal_mode=TRUNCATE; PRAGMA synchronous=NORMAL; {_SCHEMA}")
     return database
 
 

@@ -32,7 +32,7 @@ class Mixture:
     side: int = 0  # at which the quick network runs; 0 for the best one
 
     @staticmethod
-    def fit(train: ImageSet, weights: Mapping[str, float], model: Model | None = None, side: int = 0) -> "Mixture":
+    def fit(train: ImageSet, weights: Mapping[str, float], model: Model | None = None, side: int = 0) -> Mixture:
         """Learns only each component's mean and spread."""
         total = sum(weights.values())
         if not total:

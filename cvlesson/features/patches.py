@@ -101,7 +101,7 @@ def _patches(planes: Floats, window: tuple[int, int]) -> Floats:
     return patches
 
 
-def _learned_filters(patches: Floats, count: int, random: "np.random.Generator") -> Floats:
+def _learned_filters(patches: Floats, count: int, random: np.random.Generator) -> Floats:
     """Spherical k-means, blind to sign, on mildly whitened patches. The whitening is folded into the filters."""
     variances, axes = Sample(patches).spectrum
     whitening = floats(axes / np.sqrt(variances + variances.mean() + 1e-6))

@@ -17,7 +17,7 @@ class PixelGrid(NamedTuple):
     values: list[list[int]]
 
     @staticmethod
-    def of(caption: str, image: Array) -> "PixelGrid":
+    def of(caption: str, image: Array) -> PixelGrid:
         return PixelGrid(caption, image[..., 0].astype(int).tolist())
 
 

@@ -56,7 +56,7 @@ class Setup(NamedTuple):
     augmentations: tuple[Augmentation, ...]
 
     @staticmethod
-    def of(augmentations: Sequence[Augmentation]) -> "Setup":
+    def of(augmentations: Sequence[Augmentation]) -> Setup:
         return Setup("+".join(map(str, augmentations)) or "none", tuple(augmentations))
 
     @property

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from itertools import product
-from typing import TypeVar
 
 from cvlesson.core.errors import InputError, counted, unknown
 from cvlesson.ops.augmentation import NO_SETUP, RELABEL, Augmentation, Setup
@@ -13,8 +12,6 @@ from cvlesson.ops.registry import Call, Kind, Operation, Parameter, find, operat
 
 MAX_CANDIDATES = 1000
 MAX_CHAIN = 32
-
-Choice = TypeVar("Choice")
 
 
 def parse_pipelines(text: str) -> list[Pipeline]:
@@ -81,7 +78,7 @@ def _links(text: str, joint: str) -> list[str]:
     return links
 
 
-def _grid(choices: Sequence[Sequence[Choice]], text: str) -> list[tuple[Choice, ...]]:
+def _grid[Choice](choices: Sequence[Sequence[Choice]], text: str) -> list[tuple[Choice, ...]]:
     check_count(math.prod(map(len, choices)), text if len(text) <= 60 else text[:57] + "...")
     return list(product(*choices))
 

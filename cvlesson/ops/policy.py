@@ -198,7 +198,7 @@ def load_policy(path: str | PathLike[str]) -> Policy:
     except json.JSONDecodeError as error:
         cause = f"{path} is not a policy, or is damaged: {error.msg} on line {error.lineno}"
         raise InputError(cause, "correct it, or write one with augment --save") from None
-    except (LookupError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+    except LookupError, ValueError, TypeError, AttributeError, OverflowError, RecursionError:
         raise InputError(f"{path} is not a policy, or is damaged", "write one with augment --save") from None
 
 

@@ -32,10 +32,10 @@ Given = ArrayLike | Sequence[ArrayLike]
 class Pipeline(NamedTuple):
     text: str  # as the user spelled it
     calls: tuple[Call, ...]
-    fitted: "Recipe | None" = None  # a saved fit of these calls, to use as it is
+    fitted: Recipe | None = None  # a saved fit of these calls, to use as it is
 
     @staticmethod
-    def of(calls: Sequence[Call]) -> "Pipeline":
+    def of(calls: Sequence[Call]) -> Pipeline:
         return Pipeline(",".join(map(str, calls)) or "raw", tuple(calls))
 
     @property
@@ -50,7 +50,7 @@ class Pipeline(NamedTuple):
     def learns(self) -> bool:
         return any(call.operation.is_fitted for call in self.calls)
 
-    def with_one_shape(self, default: Size | None) -> "Pipeline":
+    def with_one_shape(self, default: Size | None) -> Pipeline:
         """Where the steps give large or mixed images no one size, with a letterbox as late as it can come."""
         if default is None or self.fitted:
             return self
@@ -84,7 +84,7 @@ class Recipe(FrozenTransformer):
         return f"Recipe({self}, then {self.mixture})" if self.mixture else f"Recipe({self})"
 
     @cached_property
-    def steps_only(self) -> "Recipe":
+    def steps_only(self) -> Recipe:
         """The same recipe, stopping before any features are extracted."""
         return replace(self, mixture=None) if self.mixture else self
 
@@ -147,7 +147,7 @@ class Recipe(FrozenTransformer):
         black, white = ranges.T[:, :, None, None, None]
         return (floats(images) - floats(black)) * floats(self.levels.span / (white - black)) + self.levels.black
 
-    def flat(self) -> "Recipe":
+    def flat(self) -> Recipe:
         """The same recipe, giving one flat row an image, as scikit-learn's estimators expect."""
         return replace(self, flattens=True)
 

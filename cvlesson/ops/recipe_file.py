@@ -38,7 +38,7 @@ def load_recipe(path: str | PathLike[str], model: str | PathLike[str] | None = N
         raise InputError(f"cannot read {path}: {error.strerror}", "write a recipe with sweep --save") from None
     except InputError as error:
         raise error.within(Path(path).name) from None
-    except (BadZipFile, ZlibError, EOFError, LookupError, ValueError, TypeError, AttributeError, MemoryError):
+    except BadZipFile, ZlibError, EOFError, LookupError, ValueError, TypeError, AttributeError, MemoryError:
         raise InputError(f"{path} is not a recipe, or is damaged", "write one with sweep --save") from None
     recipe.file = str(path)
     return recipe

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints, overload
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints, overload
 
 from cvlesson.core.data import Size
 from cvlesson.core.errors import InputError, unknown
@@ -13,7 +13,6 @@ from cvlesson.core.value_range import ValueRange
 
 Kind = Literal["step", "transform", "probe"]
 Argument = int | float | str | Size | None
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MAX_SIDE = 4096
 OPTIONS: dict[Kind, str] = {"step": "--repr", "transform": "--try", "probe": "--probe"}
@@ -147,7 +146,7 @@ class Call(NamedTuple):
         return defaults | dict(zip(defaults, self.args, strict=False))
 
     @property
-    def pinned(self) -> "Call":
+    def pinned(self) -> Call:
         """With its defaults written out, so that a file keeps its meaning if they change."""
         args = list(self.options.values())
         while args and args[-1] is None:
@@ -192,13 +191,13 @@ class Registrar:
         self._kind = kind
 
     @overload
-    def __call__(self, function: Function, /) -> Function: ...
+    def __call__[Function: Callable[..., Any]](self, function: Function, /) -> Function: ...
 
     @overload
-    def __call__(self, /, **traits: Any) -> Callable[[Function], Function]: ...
+    def __call__[Function: Callable[..., Any]](self, /, **traits: Any) -> Callable[[Function], Function]: ...
 
-    def __call__(self, function: Function | None = None, /, **traits: Any) -> Any:
-        def register(function: Function) -> Function:
+    def __call__(self, function: Callable[..., Any] | None = None, /, **traits: Any) -> Any:
+        def register(function: Callable[..., Any]) -> Callable[..., Any]:
             name = function.__name__.replace("_", "-").lower()
             operation, known = Operation(self._kind, name, function, **traits), _OPERATIONS[self._kind]
             if name in known and known[name].is_built_in:

@@ -140,6 +140,6 @@ def _matrix(axes: Axes, chart: Chart) -> None:
         axes.set_yticks(places, labels, fontsize=size)
     axes.set(xlabel=chart.axis, ylabel="true class")
     if len(counts) <= 20:
-        for row, column in np.argwhere(counts):
+        for row, column in np.argwhere(counts).tolist():
             colour = "white" if shares[row, column] > 0.5 else INK
             axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=size - 1)

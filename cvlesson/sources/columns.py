@@ -22,19 +22,19 @@ class Column(NamedTuple):
     def cells(self) -> list[str]:
         return np.array([*self.names, ""], object)[self.codes].tolist()
 
-    def take(self, rows: Array) -> "Column":
+    def take(self, rows: Array) -> Column:
         return Column(self.codes[rows], self.names)
 
-    def renamed(self, rename: Callable[[str], str]) -> "Column":
+    def renamed(self, rename: Callable[[str], str]) -> Column:
         """Names that become equal are one, and those that become empty are dropped."""
         return text_column([*map(rename, self.names), ""]).take(self.codes)
 
-    def matches(self, other: "Column") -> bool:
+    def matches(self, other: Column) -> bool:
         """Whether both divide the rows in the same way, under whatever names."""
         pairs = np.unique(self.codes * (len(other.names) + 1) + other.codes)
         return len(pairs) == len(np.unique(self.codes)) == len(np.unique(other.codes))
 
-    def without_unused_names(self) -> "Column":
+    def without_unused_names(self) -> Column:
         used = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:] > 0
         renumbered = np.append(np.cumsum(used) - 1, -1)
         return Column(renumbered[self.codes], tuple(name for name, kept in zip(self.names, used, strict=True) if kept))

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from cvlesson.core.errors import InputError, a_few
@@ -33,7 +34,7 @@ class FileLookup:
         # Where some paths hold, a namesake elsewhere is another image.
         if not any(found):
             index = self._index(max((path.count("/") for path in paths), default=0))
-            shared = posixpath.commonprefix(paths).count("/")
+            shared = len(shared_folders(paths))
             found = [_match(path, split, index, shared) for path, split in zip(paths, splits, strict=True)]
             above = [] if any(found) else _nearby(self.root / folder / "..", paths)  # as annotations/ beside images/
             found, folder = (above, posixpath.join(folder, "..")) if any(above) else (found, "")
@@ -67,6 +68,12 @@ class FileLookup:
         return self._indices[depth]
 
 
+def shared_folders(paths: Sequence[str]) -> list[str]:
+    """The folders that lead all of these paths."""
+    levels = zip(*(folder.split("/")[:-1] for folder in {path[: path.rfind("/") + 1] for path in paths}), strict=False)
+    return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+
+
 def _nearby(folder: Path, paths: Sequence[str]) -> list[str | None]:
     """Each path from this folder as the disk spells it, or None."""
 
@@ -74,7 +81,7 @@ def _nearby(folder: Path, paths: Sequence[str]) -> list[str | None]:
     def names_in(parent: str) -> set[str]:
         try:
             return set(os.listdir(folder / parent))  # noqa: PTH208  (Path is slow per file)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return set()
 
     @cache

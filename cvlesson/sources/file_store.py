@@ -104,5 +104,5 @@ def portable(lazy: LazyItem) -> Item:
     item = fetched(lazy)
     try:
         return Path(item).read_bytes() if isinstance(item, str) else item
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return item  # decoding it names the cause

@@ -11,6 +11,7 @@ from cvlesson.core.data import TRAIN
 from cvlesson.core.errors import InputError, a_few
 from cvlesson.core.results import Note
 from cvlesson.sources.columns import Column, plain, texts
+from cvlesson.sources.file_lookup import shared_folders
 from cvlesson.sources.listing import Listing
 
 ONE_CLASS_EACH = "give each image one class, or name a column of classes with --label-column"
@@ -140,5 +141,5 @@ def _normal(name: str) -> str:
 
 def _own_folder(paths: list[str], others: list[str]) -> str:
     """The folder that holds all of these paths and none of the others, or nothing."""
-    folder = posixpath.commonprefix(paths).rpartition("/")[0]
+    folder = "/".join(shared_folders(paths))
     return "" if any(path.startswith(f"{folder}/") for path in others) else folder

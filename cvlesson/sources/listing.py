@@ -38,7 +38,7 @@ class Listing(NamedTuple):
     labels_from: Literal["typed", "guess", "array", "class list"] = "array"
     is_filtered: bool = False  # the reader has applied --include and --exclude to its files
 
-    def take(self, rows: Array) -> "Listing":
+    def take(self, rows: Array) -> Listing:
         return self._replace(
             ids=self.ids[rows],
             items=self.items[rows] if isinstance(self.items, np.ndarray) else [self.items[row] for row in rows],
@@ -48,10 +48,10 @@ class Listing(NamedTuple):
             columns={name: column.take(rows) for name, column in self.columns.items()},
         )
 
-    def noting(self, *notes: Note) -> "Listing":
+    def noting(self, *notes: Note) -> Listing:
         return self._replace(notes=(*self.notes, *notes))
 
-    def in_split(self, split: int | None) -> "Listing":
+    def in_split(self, split: int | None) -> Listing:
         """With every row in this split, unless the rows have their own."""
         if split is None or self.splits is not None:
             return self

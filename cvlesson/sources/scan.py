@@ -45,7 +45,7 @@ def scan(listing: Listing) -> Scan:
 def _array_scan(listing: Listing, advance: progress.Advance) -> Scan:
     rows, array, start = np.asarray(listing.items), None, 0
     for batch in chain.from_iterable(one.batches() for one in listing.arrays):
-        first, last = np.searchsorted(rows, [start, start + len(batch)])
+        first, last = np.searchsorted(rows, [start, start + len(batch)]).tolist()
         if array is None:
             array = _empty((len(rows), *batch.shape[1:]), batch.dtype)
         if batch.shape[1:] != array.shape[1:]:

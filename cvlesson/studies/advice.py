@@ -4,7 +4,6 @@ Each choice is tried with the quick network, frozen, by cross-validation on a sa
 """
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,8 +24,6 @@ from cvlesson.ops.registry import Call
 from cvlesson.studies import wording
 from cvlesson.studies.dataset import Dataset, Findings, InputAdvice
 from cvlesson.studies.shortlist import is_behind
-
-Choice = TypeVar("Choice")
 
 SIDES = (56, 112, 168, 224)  # multiples of 14, which DINOv2's patches need
 _SAMPLE, _SAMPLE_A_CLASS, _LARGEST_SAMPLE = 400, 8, 1600  # 400 take about 25 ms each for all the choices together
@@ -117,13 +114,13 @@ def _loses(outcome: Outcome, best: Outcome) -> bool:
     return best.score - outcome.score >= _LEAST_LOSS and is_behind(outcome, best)
 
 
-def _first_as_good_as_the_best(outcomes: Mapping[Choice, Outcome]) -> Choice:
+def _first_as_good_as_the_best[Choice](outcomes: Mapping[Choice, Outcome]) -> Choice:
     """The choices come simplest first."""
     best = max(outcomes.values(), key=lambda outcome: outcome.score)
     return next(choice for choice, outcome in outcomes.items() if not _loses(outcome, best))
 
 
-def _rows(question: str, outcomes: Mapping[Choice, Outcome]) -> list[Row]:
+def _rows[Choice](question: str, outcomes: Mapping[Choice, Outcome]) -> list[Row]:
     if len(outcomes) < 2:
         return []
     advised = _first_as_good_as_the_best(outcomes)

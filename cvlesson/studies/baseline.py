@@ -92,7 +92,7 @@ def read_baseline(path: Path, command: str) -> Baseline:
         raise InputError(f"cannot read {path}: {error.strerror}", hint) from None
     except InputError:
         raise
-    except (LookupError, ValueError, TypeError, AttributeError, RecursionError):
+    except LookupError, ValueError, TypeError, AttributeError, RecursionError:
         raise InputError(f"{path} is not a JSON result with a test score", hint) from None
 
 

@@ -87,7 +87,7 @@ class Dataset:
         """A command line on the same data and split."""
         return command_line(name, {"index": None, **self.options, **options})
 
-    def repeat(self, number: int) -> "Dataset":
+    def repeat(self, number: int) -> Dataset:
         """Fresh images where they can be made, else a fresh split."""
         if not number:
             return self

@@ -28,7 +28,7 @@ class Gates(NamedTuple):
         min_score: float | None = None,
         fail_on: str | Sequence[str] | None = None,
         against: str | PathLike[str] | None = None,
-    ) -> "Gates":
+    ) -> Gates:
         texts = [fail_on] if isinstance(fail_on, str) else fail_on or ()
         wanted = tuple(dict.fromkeys(word.strip().lower() for text in texts for word in text.split(",")))
         if strange := [word for word in wanted if word not in FAIL_ON]:

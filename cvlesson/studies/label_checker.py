@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from cvlesson.checks.label_audit import Finding
+from cvlesson.checks.label_audit.verdicts import Finding
 from cvlesson.core.image_set import ImageSet
 from cvlesson.core.results import Note, Table
 from cvlesson.evaluation.engine import Split

@@ -80,7 +80,7 @@ def _whole_groups(images: ImageSet, groups: Indices) -> Indices:
 def _score(features: Floats, images: ImageSet, dataset: Dataset) -> float:
     labels = numbered(images.labels)
     folds = splitting.folds(images, _FOLDS, dataset.seed)
-    predictions = ridge.out_of_fold_scores(features, labels, labels.max() + 1, folds).argmax(axis=1)
+    predictions = ridge.out_of_fold_scores(features, labels, int(labels.max()) + 1, folds).argmax(axis=1)
     return _mean(predictions == labels, labels, dataset.balanced)
 
 

@@ -27,7 +27,7 @@ class Question(NamedTuple):
         representations: str | Recipe | Sequence[str | Recipe] = (),
         probes: str | Sequence[str] = (),
         setups: str | Sequence[str] = (),
-    ) -> "Question":
+    ) -> Question:
         representations = [representations] if isinstance(representations, str | Recipe) else representations
         probes, setups = ([texts] if isinstance(texts, str) else texts for texts in (probes, setups))
         pipelines: dict[str, list[Pipeline]] = {}
@@ -69,7 +69,7 @@ class Question(NamedTuple):
 
     def or_else(
         self, representations: Sequence[str], probes: Sequence[str] = (), setups: Sequence[str] = ()
-    ) -> "Question":
+    ) -> Question:
         fallback = Question.parse(representations, probes, setups)
         return Question(
             self.representations or fallback.representations,

@@ -5,10 +5,9 @@ import pytest
 from held_out_tasks import HELD_OUT
 from known_tasks import TASKS, outcomes
 
-from cvlesson.checks.label_audit import audit, working_sample
 from cvlesson.checks.label_audit.classifier import gini
-from cvlesson.checks.label_audit.subset import SAMPLE_ROWS
-from cvlesson.checks.label_audit.verdicts import MIN_IMAGES
+from cvlesson.checks.label_audit.subset import SAMPLE_ROWS, working_sample
+from cvlesson.checks.label_audit.verdicts import MIN_IMAGES, audit
 from cvlesson.core import ridge
 from cvlesson.core.data import flat
 from cvlesson.core.image_set import ImageSet

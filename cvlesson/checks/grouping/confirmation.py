@@ -111,9 +111,9 @@ def _restarts(groups: Indices, folders: Array, others: Indices) -> bool:
     rows = np.flatnonzero(mates_across)[:_TESTED_ROWS]
     is_mate = groups[others[rows]] == groups[rows, None]
     is_across = folders[others[rows]] != folders[rows, None]
-    pairs_across = max(mates_across[rows].sum(), 1)
-    chance = is_across.sum() / max((len(groups) - sizes_of(numbered(folders))[rows]).sum(), 1)
-    usual = (is_mate & ~is_across).sum() / max(mates_inside[rows].sum(), 1) - chance
+    pairs_across = max(int(mates_across[rows].sum()), 1)
+    chance = is_across.sum() / max(int((len(groups) - sizes_of(numbered(folders))[rows]).sum()), 1)
+    usual = (is_mate & ~is_across).sum() / max(int(mates_inside[rows].sum()), 1) - chance
     noise = 3 * np.sqrt(chance / max(len(np.unique(groups[rows])), 1))  # two sources are alike as wholes
     least = np.clip(noise, *(share * usual for share in _SAME_ACROSS))
     return bool((is_mate & is_across).sum() / pairs_across - chance < least)

@@ -37,7 +37,7 @@ def class_shares(groups: Indices, labels: Indices) -> Array:
 def joined(first: Indices, second: Indices) -> Indices:
     """The finest groups that keep those of both whole."""
     count = first.max() + 1
-    return numbered(components(count + second.max() + 1, first, count + second)[first])
+    return numbered(components(int(count + second.max()) + 1, first, count + second)[first])
 
 
 def components(count: int, starts: Indices, ends: Indices) -> Indices:

@@ -21,14 +21,14 @@ class Described(NamedTuple):
     folds: Indices
     groups: Indices
 
-    def take(self, rows: Array) -> "Described":
+    def take(self, rows: Array) -> Described:
         return Described([view[rows] for view in self.views], self.labels[rows], self.folds[rows], self.groups[rows])
 
-    def of_class(self, label: int) -> "Described":
+    def of_class(self, label: int) -> Described:
         return self.take(np.flatnonzero(self.labels == label))
 
     def class_means(self, values: Array) -> Array:
-        members = ridge.indicators(self.labels, self.labels.max() + 1)
+        members = ridge.indicators(self.labels, int(self.labels.max()) + 1)
         return (members / members.sum(axis=0)).T @ values
 
 

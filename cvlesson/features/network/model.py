@@ -116,5 +116,5 @@ def _check_safetensors(path: Path) -> None:
 def _is_timm_folder(folder: Path) -> bool:
     try:
         return "architecture" in json.loads((folder / "config.json").read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

@@ -58,7 +58,7 @@ def decode(item: str | bytes | Array, least_side: int | None) -> Picture:
         raise InputError(formats.why_unread(name, data))
     try:
         return _plain_jpeg(data, least_side) or _tiff(data) or _any_picture(data, least_side)
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Image.DecompressionBombError:
         raise InputError(limits.TOO_MANY_PIXELS) from None
@@ -141,7 +141,7 @@ def _contents(path: str) -> bytes:
             return data
         finally:
             os.close(descriptor)
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         raise InputError(formats.MISSING) from None
     except OSError as error:
         raise InputError(str(error.strerror).replace("Permission", "permission")) from None

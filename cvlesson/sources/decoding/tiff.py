@@ -2,6 +2,8 @@
 
 import io
 import math
+import operator
+from typing import Any
 
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
@@ -21,6 +23,7 @@ def read_tiff(data: bytes) -> tuple[Array, int] | None:
     with TiffFile(io.BytesIO(data)) as file:
         series = file.series[0]
         page = series.keyframe
+        _check_whole(series, len(data))
         if page.photometric not in _COLOUR_SAMPLES:
             if page.bitspersample > 8:
                 raise InputError("a TIFF of over 8 bits that is neither grey nor RGB")
@@ -56,3 +59,12 @@ def read_tiff(data: bytes) -> tuple[Array, int] | None:
     if alphas:
         pixels = colour.opaque(np.dstack([pixels, alpha]), is_premultiplied=alphas[0] == EXTRASAMPLE.ASSOCALPHA)
     return pixels, orientation
+
+
+def _check_whole(series: Any, size: int) -> None:
+    """tifffile would fill what is missing with zeros."""
+    ends = [0] if series.dataoffset is None else [series.dataoffset + series.nbytes]
+    for page in series:
+        ends += [math.inf] if page is None else map(operator.add, page.dataoffsets, page.databytecounts)
+    if max(ends) > size:
+        raise EOFError

@@ -56,7 +56,7 @@ def _subset_and_split(path: str) -> tuple[str, str]:
     return "/".join(folder for folder in folders if split_in(folder) is None), prefix
 
 
-def _shard(path: Path, reading: ReadOptions, reader: "_CellReader") -> Listing:
+def _shard(path: Path, reading: ReadOptions, reader: _CellReader) -> Listing:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -101,7 +101,7 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
             for name, feature in features.items()
             if isinstance(feature, dict) and "names" in feature and name in schema.names
         }
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except KeyError, TypeError, ValueError, AttributeError:
         return {}
 
 

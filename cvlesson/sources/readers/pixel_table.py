@@ -95,7 +95,7 @@ def _parsed(table: TextTable, header: Header) -> tuple[Array, dict[str, Cells]]:
             values = np.loadtxt(
                 (f"{line}\n" for line in lines), dtype, None, table.separator, keepers, ndmin=2, quotechar='"'
             )
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
         if values.shape[1] == len(names):
             others = {names[index]: kept for index, kept in cells.items()}

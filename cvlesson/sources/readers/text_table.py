@@ -106,7 +106,7 @@ def _records(path: Path, lines: list[str]) -> list[list[object]]:
     for number, line in enumerate(lines, 1):
         try:
             records.append({**json.loads(line)} if line.strip() else {})
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             cause = f"{path.name}, line {number}: this is not a JSON object"
             raise InputError(cause, 'write one a line, such as {"file_name": "1.png", "label": "cat"}') from None
     names = list(dict.fromkeys(name for record in records for name in record))

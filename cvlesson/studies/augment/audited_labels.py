@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from cvlesson.checks.label_audit import Finding, audit, working_sample
+from cvlesson.checks.label_audit.subset import working_sample
+from cvlesson.checks.label_audit.verdicts import Finding, audit
 from cvlesson.core.errors import a_few
 from cvlesson.core.image_set import ImageSet
 from cvlesson.core.results import Row, Table

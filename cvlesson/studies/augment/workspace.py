@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvlesson.checks.label_audit import working_sample
+from cvlesson.checks.label_audit.subset import working_sample
 from cvlesson.core.data import TEST, TRAIN, VALIDATION, Indices, Size
 from cvlesson.core.image_set import ImageSet
 from cvlesson.core.results import Note
