@@ -1,5 +1,6 @@
 """What is wrong with labelled images, which split to trust, and which preprocessing and augmentation to use."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     pass
 
 __version__ = VERSION
+
+# Nothing but the download of weights may leave the machine. The libraries read these as they are imported.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 
 def __getattr__(name: str) -> object:

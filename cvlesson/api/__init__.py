@@ -3,6 +3,7 @@
 from cvlesson.api.answer import Answer
 from cvlesson.api.calls import augment, compare, report, search, show
 from cvlesson.api.loading import Data, load, load_lesson, read_images
+from cvlesson.api.training import NetworkImages
 from cvlesson.core.errors import InputError
 from cvlesson.ops.policy import Policy, load_policy
 from cvlesson.ops.recipe import Recipe
@@ -13,6 +14,7 @@ __all__ = [
     "Answer",
     "Data",
     "InputError",
+    "NetworkImages",
     "Param",
     "Policy",
     "Recipe",

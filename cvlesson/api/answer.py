@@ -72,6 +72,7 @@ class Answer:
         held = {".npz": self.recipe, ".json": self.policy, FOLDER: self.recipe and self.policy}
         suffixes = [".html", ".md", ".png", ".csv", *(suffix for suffix, found in held.items() if found)]
         output = outputs.add(Path(path), "save", suffixes)
+        outputs.guard(filter(None, map(self.data.dataset.images.path, range(len(self.data.dataset.images)))))
         with outputs.writing():
             self.write(output)
 
@@ -120,7 +121,7 @@ class Answer:
         assert self.recipe and self.policy
         self.recipe.save(folder / "recipe.npz")
         self.policy.save(folder / "policy.json")
-        script = training_script(self.policy, self.data.dataset.model)
+        script = training_script(self.data.dataset.model)
         (folder / "train.py").write_text(script, encoding="utf-8")
 
 

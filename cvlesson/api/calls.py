@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack
 from cvlesson.api.answer import Answer, headline_of, run_record, with_gates
 from cvlesson.api.loading import Data, Location, working
 from cvlesson.core.errors import InputError
+from cvlesson.core.results import Section
 from cvlesson.lesson import story
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Recipe
@@ -158,13 +159,13 @@ def _answer(
         findings = [described, *_leaks(dataset, gates), *(look(dataset) if look else ()), *with_advised_input(measured)]
         if "shortcut" in gates.fail_on and not any(each.gate == "shortcut" for f in findings for each in f.gates):
             findings += find_shortcut_problems(dataset)
-        judged, headline = _as_trained(dataset) if gates.judge_the_score else dataset, headline_of(findings)
-        if judged is not dataset:
-            headline = headline_of(run(judged, studies))
-        results = gates.judge(judged, findings, headline)
+        headline = headline_of(findings)
+        if has_test(dataset.given_splits):  # the split that its user trains on is the first repeat's
+            headline = headline[:1]
+        results = gates.judge(dataset, findings, headline)
         record = run_record(dataset, command, {**options, **question.options})
         if headline:
-            record["score"] = baseline.score_record(judged, headline)
+            record["score"] = baseline.score_record(dataset, headline)
         name = Path(record["data"]).resolve().name if "data" in dataset.options else "the lesson"
         whole = compose(command, dataset, findings)
         notes = [*whole.notes, *(gates.baseline.changes(record) if gates.baseline else ())]
@@ -179,14 +180,9 @@ def _leaks(dataset: Dataset, gates: Gates) -> list[Findings]:
     if dataset.grouping is None and "leak" in gates.fail_on:  # generated images are not grouped unasked
         grouping = find_groups(dataset.images, None, "auto")
         dataset = replace(dataset, images=replace(dataset.images, groups=grouping.groups), grouping=grouping)
+    if dataset.grouping is None and not dataset.generate and dataset.options.get("group_by") == "none":
+        return [Findings(Section("Sources", []), unchecked=["Leaks and copies: --group-by none looks for neither."])]
     return [] if dataset.grouping is None else [leaks(dataset)]
-
-
-def _as_trained(dataset: Dataset) -> Dataset:
-    """Repeats set a source's own split aside, but that is still the one that its user trains on."""
-    if dataset.repeats == 1 or not has_test(dataset.given_splits):
-        return dataset
-    return replace(dataset, images=replace(dataset.images, splits=dataset.given_splits), repeats=1, illustrated=False)
 
 
 def _next_commands(command: str, dataset: Dataset, question: Question, findings: Sequence[Findings]) -> list[str]:

@@ -29,6 +29,11 @@ class Association(NamedTuple):
     strength: Array  # the best that a threshold gives of Youden's J or Matthews' correlation: 0 is chance, 1 perfect
     noise: Array  # the standard deviation of the AUC by chance
 
+    def beats(self, rival: Association, least_gain: float, tests: int) -> Array:
+        """Whether it removes this share of the rival's error, beyond noise."""
+        lead = self.strength - rival.strength
+        return lead > np.maximum(least_gain * (1 - rival.strength), self._critical_auc(tests) - 0.5)
+
     def beyond_chance(self, tests: int) -> Array:
         """Bonferroni's correction, over the classes and this many tests."""
         return self.auc > self._critical_auc(tests)

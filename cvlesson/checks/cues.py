@@ -1,7 +1,8 @@
 """What is known of an image besides what it shows, encoded for `association`."""
 
 import re
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,25 @@ _LEAST_IN_CATEGORY = 8  # a rarer value names one subject, such as a lesion, mor
 _GREY = 0.02  # channels that differ by less are a grey image, with JPEG's rounding
 _LABEL_NAME = re.compile("label|class|categor|target", re.IGNORECASE)
 
+_ID_NAME = re.compile(r"(^|[\W_])(id|index|idx|number|no|row)$", re.IGNORECASE)
+_TIME_NAME = re.compile("time|date|taken|captur|creat|day", re.IGNORECASE)
+_FIGURE = 3  # a subject on a plain ground differs from it at least this many times as much as the ground varies
+_SHADE = 0.02  # smaller differences between backdrops are rounding
+
+_LEAST_STAMPED_SIDE = 48  # smaller images have no room for print, and their subject reaches every region
+_REGIONS = (
+    *("top left corner", "top edge", "top right corner", "left edge", "", "right edge"),
+    *("bottom left corner", "bottom edge", "bottom right corner"),
+)
+
 
 class Cue(NamedTuple):
     name: str
     features: Array  # N×K
     values: Array | None = None  # each image's, as text for people
+    kind: Literal["file", "column", "border", "backdrop", "mark"] = "file"
+    rival: Array | None = None  # the subject, for a cue in the pixels: that tells nothing unless it tells more
+    region: int | None = None  # of the nine, for a mark
 
     @property
     def varies(self) -> bool:
@@ -52,16 +67,48 @@ def column_cues(images: ImageSet) -> list[Cue]:
     """The table's other columns, less those that number the rows or restate the label."""
     cues = []
     for name, texts in images.columns.items():
-        distinct, codes = np.unique(texts, return_inverse=True)
-        pairs = len(np.unique(codes * len(images.classes) + images.labels))
-        if _LABEL_NAME.search(name) and pairs == len(distinct) <= len(images.classes):
-            continue
         numbers = _numbers(texts)
-        if numbers is None:
-            cues.append(Cue(f"column {name}", categories(texts), texts))
-        elif len(distinct) < len(texts) or (numbers != np.round(numbers)).any():
-            cues.append(Cue(f"column {name}", np.hstack([steps(numbers), categories(texts)]), texts))
+        if not _restates_label(name, texts, images) and not _numbers_the_rows(name, numbers):
+            features = categories(texts) if numbers is None else np.hstack([steps(numbers), categories(texts)])
+            cues.append(Cue(f"column {name}", features, texts, "column"))
     return cues
+
+
+def pixel_cues(images: ImageSet, measured: Measurements) -> list[Cue]:
+    """The border, a plain backdrop, and a mark in any of the eight regions around the middle."""
+    regions = [steps(region) for region in measured.regions.swapaxes(0, 1)]
+    has_backdrop = measured.figure > _FIGURE
+    cues = [Cue("border", steps(measured.border), None, "border", np.hstack([steps(measured.inside), regions[4]]))]
+    if has_backdrop.mean() > 0.5:
+        # The corners' colours: a subject may touch the sides. Other images count as having the usual backdrop.
+        corners = measured.border.reshape(len(has_backdrop), 8, -1)[:, 4:, :-1]
+        colours = np.rint(np.median(corners, axis=1) / _SHADE)
+        colours[~has_backdrop] = np.median(colours[has_backdrop], axis=0)
+        cues.append(Cue("backdrop", steps(colours), None, "backdrop"))
+    for place, name in enumerate(_REGIONS if np.median(images.shapes.min(axis=1)) >= _LEAST_STAMPED_SIDE else ()):
+        # A stamp may reach into the next region, so only those further off stand for the subject.
+        apart = [n for n in range(9) if n == 4 or abs(n // 3 - place // 3) + abs(n % 3 - place % 3) > 1]
+        if name:
+            cues.append(Cue(name, regions[place], None, "mark", np.hstack([regions[n] for n in apart]), place))
+    return cues
+
+
+def _restates_label(name: str, texts: Array, images: ImageSet) -> bool:
+    """Also where some labels were corrected since."""
+    if (texts == np.array(images.classes, object)[images.labels]).mean() > 0.5:
+        return True
+    distinct, codes = np.unique(texts, return_inverse=True)
+    if not _LABEL_NAME.search(name) or len(distinct) > len(images.classes) + 1:
+        return False
+    agreeing = sum(int(np.bincount(images.labels[codes == code]).max()) for code in range(len(distinct)))
+    return agreeing >= 0.9 * len(texts)
+
+
+def _numbers_the_rows(name: str, numbers: Array | None) -> bool:
+    """Capture times are distinct whole numbers too, but lie far apart."""
+    if numbers is None or numbers.ndim > 1 or len(np.unique(numbers)) < len(numbers) or (numbers % 1).any():
+        return False
+    return bool(_ID_NAME.search(name) or (np.ptp(numbers) < 10 * len(numbers) and not _TIME_NAME.search(name)))
 
 
 def steps(numbers: Array) -> Array:
@@ -85,7 +132,15 @@ def categories(values: Array) -> Array:
 
 
 def _numbers(texts: Array) -> Array | None:
-    try:
+    """Numbers as they are. Dates and times in order, once with the day before the month and once after it."""
+    with suppress(ValueError):
         return np.array([float(text or "nan") for text in texts.tolist()])
-    except ValueError:
-        return None
+    moments = np.full((len(texts), 6), np.nan)
+    for row, text in enumerate(texts.tolist()):
+        if text and not re.fullmatch(r"\d+([-/.:])\d+(\1\d+)?([T ,]+\d+:\d+.*)?", text):
+            return None
+        fields = [*map(int, re.findall(r"\d+", text)), 0, 0, 0, 0] if text else [np.nan] * 6
+        moments[row] = [fields[2], *fields[:2], *fields[3:6]] if fields[2] > 999 else fields[:6]
+    return np.stack(
+        [moments[:, order] @ 60.0 ** np.arange(5, -1, -1) for order in (slice(6), [0, 2, 1, 3, 4, 5])], axis=1
+    )

@@ -1,18 +1,21 @@
 """What the quality, shortcut and shift checks need of each image's pixels, measured in one pass."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from cvlesson.core.data import Array, Floats, flat, floats
 from cvlesson.core.image_set import ImageSet
-from cvlesson.core.imaging import each_image, gaussian, luma
+from cvlesson.core.imaging import border, each_image, gaussian, luma, medians, planes
 from cvlesson.features.extractor import Extractor, extract
 
 # Larger images are reduced to this shorter side. Networks see about as much, so finer faults would not reach them.
 SIDE = 192
-_LEAST_SIDE = 24  # below this, the smoothing that measures blur spans the whole subject
-_SCALARS = 6
+LEAST_BLUR_SIDE = 24  # below this, the smoothing that measures blur spans the whole subject
+_SCALARS = 7
+REGION_EDGES = (0, 0.25, 0.75, 1)  # of three rows and three columns: the middle, and eight places for a stamp
 _TAIL = 0.01  # of the pixels, left out at either end so that a caption or a glint does not set the exposure
 _FINE_VARIANCE, _COARSE_VARIANCE = 0.4, 3.25  # in pixels², of Scharr's filter alone and after a Gaussian of 9 taps
 _DIRECTIONS = np.arange(16) * np.pi / 16
@@ -30,6 +33,8 @@ class Measurements(NamedTuple):
     colour: Floats  # the greatest difference between two channels: 0 for a grey image, however it is stored
     entropy: Floats  # of the luma histogram, in bits
     blur: Floats  # the standard deviation of the strongest edges' blur, in pixels at SIDE
+    figure: Floats  # how many times further from the border's colour the middle lies than the border itself
+    regions: Floats  # N×9×K: colour, extremes and sharpness, row by row
     border: Floats  # N×K: colour and texture along the outermost pixels
     inside: Floats  # N×K: the same, a little way in
 
@@ -38,8 +43,9 @@ class Measurements(NamedTuple):
 
 
 def measure(images: ImageSet) -> Measurements:
-    values = extract(Extractor("measurements-v2", None, _measured, SIDE, cheap=True), images)
-    return Measurements(*values[:, :_SCALARS].T, *np.hsplit(values[:, _SCALARS:], 2))
+    values = extract(Extractor("measurements-v3", None, _measured, SIDE, cheap=True), images)
+    scalars, regions, rings = np.hsplit(values, [_SCALARS, _SCALARS + 9 * 3 * (images.channels + 1)])
+    return Measurements(*scalars.T, regions.reshape(len(images), 9, -1), *np.hsplit(rings, 2))  # type: ignore[call-arg]
 
 
 def _measured(images: Floats) -> Floats:
@@ -48,10 +54,13 @@ def _measured(images: Floats) -> Floats:
     height, width = images.shape[1:3]
     step = max(1, int((height * width / _EXPOSURE_PIXELS) ** 0.5))
     sampled = np.s_[:, ::step, ::step]
-    scalars = np.stack([*_exposure(images[sampled], grey[sampled]), _entropy(grey[sampled]), _blur(grey)], axis=1)
+    scalars = np.stack(
+        [*_exposure(images[sampled], grey[sampled]), _entropy(grey[sampled]), _blur(grey), _figure(images[sampled])],
+        axis=1,
+    )
     top, left = round(height * _INSET), round(width * _INSET)
     inside = images[:, top : height - top, left : width - left]
-    return floats(np.hstack([scalars, _ring(images), _ring(inside)]))
+    return floats(np.hstack([scalars, _regions(images), _ring(images), _ring(inside)]))
 
 
 def _reduced(images: Floats) -> Floats:
@@ -91,7 +100,7 @@ def _blur(grey: Floats) -> Array:
 
     The softest direction counts, since motion blur leaves the edges along its path sharp.
     """
-    if min(grey.shape[1:3]) < _LEAST_SIDE:
+    if min(grey.shape[1:3]) < LEAST_BLUR_SIDE:
         return np.zeros(len(grey))
     fine, coarse = _edge_energy(grey), _edge_energy(gaussian(grey, 9, np.empty_like(grey)))
     # The energy of a Gaussian edge falls with its variance to the power 3/2. Along stripes, it is rounding error.
@@ -123,3 +132,23 @@ def _ring(images: Floats) -> Array:
         planes = np.ascontiguousarray(patch.transpose(0, 3, 1, 2)).reshape(len(images), images.shape[3], -1)
         found += [planes.mean(axis=2), planes.std(axis=2).mean(axis=1, keepdims=True)]
     return np.hstack(found)
+
+
+def _figure(images: Floats) -> Array:
+    height, width = images.shape[1:3]
+    ground = medians(border(images))
+    middle = images[:, height // 4 : height - height // 4, width // 4 : width - width // 4]
+    return flat(np.abs(middle - ground)).mean(axis=1) / (flat(np.abs(border(images) - ground)).mean(axis=1) + 0.01)
+
+
+def _regions(images: Floats) -> Array:
+    """The mean, least and greatest of each channel and of the slope. Print is extreme in colour, and sharp."""
+    stack = planes(images).reshape(len(images), -1, *images.shape[1:3])
+    grey = stack.mean(axis=1, keepdims=True)
+    stack = np.concatenate([grey, stack[:, 1:] - stack[:, :1], np.abs(np.diff(grey, prepend=grey[..., :1]))], axis=1)
+    rows, columns = (
+        [slice(int(start * side), math.ceil(stop * side)) for start, stop in pairwise(REGION_EDGES)]
+        for side in images.shape[1:3]
+    )
+    cells = (stack[:, :, down, across].reshape(*stack.shape[:2], -1) for down in rows for across in columns)
+    return np.hstack([values for cell in cells for values in (cell.mean(axis=2), cell.min(axis=2), cell.max(axis=2))])

@@ -11,6 +11,8 @@ from cvlesson.core.parallel import gather
 
 _FAR_OUT = 3  # interquartile ranges past a quartile: Tukey's outer fence
 LEAST_IMAGES = 10  # a smaller set or class cannot show what is usual for it
+
+_FLAT = 1.5 / 255  # one level of rounding; open water in satellite images has more
 _VISIBLE_BLUR = 1.75  # pixels at SIDE; less in a smaller image, where a pixel is more of the subject
 # Off-topic images are this many interquartile ranges past the upper quartile, and at least this cosine distance,
 # from every class. In six sets of photos, scans and signs, at most 0.3% of the set's own images were both.
@@ -48,6 +50,7 @@ def _pixel_faults(measured: Measurements, shapes: Array, labels: Indices) -> lis
     return [
         Fault("tiny", "side in pixels", sides, _shortfall(sides, labels, 3)),
         Fault("blank", "entropy in bits", measured.entropy, _shortfall(measured.entropy, labels, 5)),
+        Fault("blank", "contrast", measured.contrast, _flatness(measured.contrast, labels)),
         Fault("dark", "highlights", measured.highlights, _shortfall(measured.highlights, labels, 3)),
         Fault("washed-out", "shadows", measured.shadows, _shortfall(headroom, labels, 2.5)),
         Fault("washed-out", "contrast", measured.contrast, _shortfall(measured.contrast, labels, 4)),
@@ -79,6 +82,12 @@ def _shortfall(values: Array, labels: Indices, factor: float) -> Array:
     lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75])
     usual = np.minimum(median, _class_medians(values, labels, median))
     return np.minimum(usual / factor, lower * (lower / upper) ** _FAR_OUT) / values
+
+
+def _flatness(contrast: Array, labels: Indices) -> Array:
+    """A frame of one colour is bad however many there are, unless its class is nothing else, as "empty" may be."""
+    is_flat = contrast < _FLAT
+    return 2.0 * (is_flat & ((np.bincount(labels, is_flat) < 0.9 * np.bincount(labels))[labels]))
 
 
 def _blur_excess(blur: Array, sides: Array, labels: Indices) -> Array:

@@ -4,14 +4,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cvlesson.checks.association import Association, association, capped
-from cvlesson.checks.cues import Cue, column_cues, file_cues, steps
-from cvlesson.checks.measurements import Measurements
+from cvlesson.checks.association import association, capped
+from cvlesson.checks.cues import column_cues, file_cues, pixel_cues
+from cvlesson.checks.measurements import REGION_EDGES, Measurements
 from cvlesson.core.data import Array, Indices
 from cvlesson.core.image_set import ImageSet
 
 SHORTCUT_STRENGTH = 0.5  # halfway from chance to picking a class out perfectly
-BORDER = "border"
 # Sky, grass and a tabletop reach both the border and the pixels inside it; a frame, padding or a stamp does not.
 # The border of unmarked sets removed at most 27% of the inside's error, and one with a planted mark 39% or more.
 _MARK_GAIN = 1 / 3
@@ -29,6 +28,8 @@ class Shortcut(NamedTuple):
     label: int  # the class that it gives away most
     strength: float  # for that class
     untested: Indices  # the classes with too few sources to judge
+    kind: str  # of its cue
+    region: int | None
     examples: list[tuple[int, str]]  # the clearest rows of that class, then of the others, with the feature's value
 
 
@@ -40,21 +41,23 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
         rows = capped(images.labels, np.full(len(images.classes), each), seed)
     images, measured = images.take(rows), measured.take(rows)
     present, labels = np.unique(images.labels, return_inverse=True)
-    cues = [*file_cues(images, measured), Cue(BORDER, steps(measured.border)), *column_cues(images)]
+    cues = [*file_cues(images, measured), *pixel_cues(images, measured), *column_cues(images)]
     tests = max(1, sum(cue.varies for cue in cues))
-    inside, *associations = association([steps(measured.inside), *(cue.features for cue in cues)], labels, images, seed)
+    associations = association([cue.features for cue in cues], labels, images, seed)
 
     shortcuts = []
     for cue, found in zip(cues, associations, strict=True):
         real = found.beyond_chance(tests)
         strong = real & (found.strength >= SHORTCUT_STRENGTH)
-        if cue.name == BORDER:
-            strong &= _is_marked(found, inside)
+        if cue.rival is not None and strong.any():
+            strong &= found.beats(association([cue.rival], labels, images, seed)[0], _MARK_GAIN, tests)
+        if cue.kind == "mark" and not strong.any():  # the border speaks for the margins
+            continue
         testable = found.testable(tests) | (not cue.varies)
         label = int((found.strength + real + strong).argmax())
         verdict: Verdict = "none" if testable.any() else "cannot tell"
         if real.any():
-            verdict = "shortcut" if strong.any() else "context" if cue.name == BORDER else "weak"
+            verdict = "shortcut" if strong.any() else "context" if cue.kind == "border" else "weak"
         examples = _examples(found.scores[:, label], labels == label)
         shortcuts.append(
             Shortcut(
@@ -65,14 +68,23 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
                 label=int(present[label]),
                 strength=float(found.strength[label]),
                 untested=present[~testable],
+                kind=cue.kind,
+                region=cue.region,
                 examples=[(int(rows[row]), "" if cue.values is None else str(cue.values[row])) for row in examples],
             )
         )
+    if any(each.kind in ("border", "backdrop") and each.verdict == "shortcut" for each in shortcuts):
+        shortcuts = [each for each in shortcuts if each.kind != "mark"]  # a frame marks every region
     return sorted(shortcuts, key=lambda shortcut: (shortcut.verdict != "shortcut", -shortcut.strength))
 
 
-def _is_marked(border: Association, inside: Association) -> Array:
-    return border.strength - inside.strength > np.maximum(_MARK_GAIN * (1 - inside.strength), 2 * border.noise)
+def seen_part(shortcut: Shortcut, height: int, width: int) -> Array:
+    """Which pixels of an image the shortcut was found in."""
+    down, across = (np.arange(height)[:, None] + 0.5) / height, (np.arange(width) + 0.5) / width
+    if shortcut.region is not None:
+        return 3 * np.digitize(down, REGION_EDGES[1:3]) + np.digitize(across, REGION_EDGES[1:3]) == shortcut.region
+    is_margin = np.maximum(np.abs(down - 0.5), np.abs(across - 0.5)) > 0.4
+    return is_margin | (shortcut.kind not in ("border", "backdrop"))
 
 
 def _examples(scores: Array, members: Array) -> Indices:

@@ -23,6 +23,10 @@ class Size(NamedTuple):
     def __str__(self) -> str:
         return str(self.width) if self.width == self.height else f"{self.width}x{self.height}"
 
+    def within(self, side: int) -> Size:
+        """Shrunk in proportion, if need be, until neither side is longer."""
+        return Size(*(max(1, round(length * min(1, side / max(self)))) for length in self))
+
 
 class Examples(NamedTuple):
     """What a probe learns from: the original rows first, then any transformed copies."""

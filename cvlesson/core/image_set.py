@@ -38,7 +38,7 @@ class ImageSet:
     ids: Array  # a path relative to the data, or a row number
     value_range: ValueRange  # after the edits
     splits: Array | None = None  # TRAIN, VALIDATION, TEST or UNUSED
-    groups: Indices | None = None  # images of one source share a number
+    groups: Indices | None = None  # images of one source share a number; -1 where a reader was given none
     boxes: Array | None = None  # N×4: top, left, height and width of what each image shows, where that is known
     columns: Mapping[str, Array] = field(default_factory=dict)  # the other columns of the table that listed them
     default_size: Size | None = None  # for large or mixed images, where a result needs one shape
@@ -64,6 +64,10 @@ class ImageSet:
         return self.store.digests[self.indices]
 
     @property
+    def cache_keys(self) -> Array:
+        return self.store.cache_keys[self.indices]
+
+    @property
     def shapes(self) -> Array:
         """Each height and width, before the edits."""
         return self.store.shapes[self.indices]
@@ -74,7 +78,7 @@ class ImageSet:
 
     @property
     def key(self) -> str | None:
-        """With an image's digest, this determines its pixels. None where an edit has no key."""
+        """With an image's cache key, this determines its pixels. None where an edit has no key."""
         return self._provenance and f"{VERSION}|{self.value_range}|{self._provenance}"
 
     @property
@@ -108,7 +112,7 @@ class ImageSet:
 
     def loaded(self, pixels: Images | None = None) -> ImageSet:
         """With the edited pixels held in memory, as a working copy. Digests and cached features stay valid."""
-        store = ArrayStore(self.pixels() if pixels is None else pixels, self.digests)
+        store = ArrayStore(self.pixels() if pixels is None else pixels, self.digests, self.cache_keys)
         # A file is decoded only as large as its edits need, so later edits may give other pixels than its copy's.
         history = self._provenance and self._provenance + ("" if self.store.is_in_memory else "|decoded")
         return replace(self, store=store, indices=np.arange(len(self)), default_size=None, edits=(), history=history)

@@ -29,6 +29,10 @@ class ImageStore(Protocol):
         """One uint64 an image, equal where the content is."""
 
     @property
+    def cache_keys(self) -> Array:
+        """One uint64 an image, equal only where it is also decoded alike, as a JPEG and its PNG copy are not."""
+
+    @property
     def is_in_memory(self) -> bool:
         """Whether reading costs next to nothing."""
 
@@ -56,11 +60,11 @@ class ImageStore(Protocol):
 class ArrayStore:
     is_in_memory = True
 
-    def __init__(self, images: Images, digests: Array | None = None) -> None:
+    def __init__(self, images: Images, digests: Array | None = None, cache_keys: Array | None = None) -> None:
         self._images = images
         self.channels, self.dtype = images.shape[3], images.dtype
-        if digests is not None:
-            self.digests = digests
+        if digests is not None and cache_keys is not None:
+            self.digests, self.cache_keys = digests, cache_keys
 
     @cached_property
     def shapes(self) -> Array:
@@ -69,6 +73,10 @@ class ArrayStore:
     @cached_property
     def digests(self) -> Array:
         return in_chunks(digests_of, self._images)
+
+    @cached_property
+    def cache_keys(self) -> Array:
+        return self.digests
 
     def read(self, rows: Indices, least_side: int | None = None) -> list[Images]:
         return [rows_of(self._images, rows)]
@@ -89,7 +97,7 @@ class ArrayStore:
         return {}
 
     def subset(self, rows: Indices) -> ArrayStore:
-        return ArrayStore(np.array(self._images[rows]), self.digests[rows])
+        return ArrayStore(np.array(self._images[rows]), self.digests[rows], self.cache_keys[rows])
 
 
 def rows_of(array: Array, rows: Indices) -> Array:

@@ -16,6 +16,8 @@ from cvlesson.core.errors import InputError, counted
 from cvlesson.core.image_set import ImageSet
 from cvlesson.core.random import Draws
 
+_LEAST_GROUPS = 10  # in a held-out split, where there are small groups to fill it with
+
 
 class Sizes(NamedTuple):
     """Of train, validation and test."""
@@ -97,8 +99,9 @@ def assign(images: ImageSet, counts: Sequence[int], seed: int) -> Array:
             f"too few for {len(wanted)} splits",
             "add images of other sources, name the true ones with --group-by, or pass --group-by none",
         )
-    # Groups too large for validation or test go to train.
-    is_bulky = sizes > max(1, min(counts[split] for split in wanted[1:] or wanted))
+    # A few large groups would fill validation or test, whose score would then rest on those few. They go to train.
+    held_out = max(1, min(counts[split] for split in wanted[1:] or wanted))
+    is_bulky = sizes > min(held_out, max(held_out / _LEAST_GROUPS, 4 * float(np.median(sizes))))
     labels = _main_labels(images.labels, groups)
     order = _stratified_order(labels, sizes, _group_priorities(images.digests, groups, seed) - is_bulky)
     middles = np.cumsum(sizes[order]) - sizes[order] / 2

@@ -7,8 +7,7 @@ import numpy as np
 from cvlesson.core.value_range import BYTE, OVERSHOOT, UNIT, range_of
 from cvlesson.export.library_calls import albumentations_call, torchvision_call
 from cvlesson.features.network.model import Model
-from cvlesson.features.network.runtime import IMAGENET_MEAN, IMAGENET_STD
-from cvlesson.ops.policy import HELPS, STANDARD, NetworkInput, Policy
+from cvlesson.ops.policy import HELPS, STANDARD, Policy
 
 SMALL_NETWORK = "resnet18.a1_in1k"  # trained where the model in use is not one of timm's
 FINE_TUNING_STEPS, SCRATCH_STEPS = 600, 3000  # customary for a few hundred images; not tuned
@@ -25,22 +24,23 @@ class Line(NamedTuple):
     comment: str
 
 
-def as_code(policy: Policy, library: str) -> str:
-    return _rendered(f"{library}.py.jinja", policy, library)
+def training_script(model: Model | None) -> str:
+    """A train.py for the folder that holds split.csv and policy.json. Without a model, it trains from scratch."""
+    name, steps, most_epochs = (model.timm_name, FINE_TUNING_STEPS, 50) if model else (None, SCRATCH_STEPS, 300)
+    options = {"model": ascii(name or SMALL_NETWORK), "steps": steps, "most_epochs": most_epochs}
+    return _template("train.py.jinja").render(pretrained=model is not None, **options)
 
 
-def training_script(policy: Policy, model: Model | None) -> str:
-    """A train.py for the folder that holds split.csv. Without a model, it trains from scratch."""
-    if model is None:
-        name, steps, most_epochs = SMALL_NETWORK, SCRATCH_STEPS, 300
-    else:
-        name, steps, most_epochs = model.timm_name or SMALL_NETWORK, FINE_TUNING_STEPS, 50
-    options = {"model": ascii(name), "pretrained": model is not None, "steps": steps, "most_epochs": most_epochs}
-    return _rendered("train.py.jinja", policy, "torchvision", **options)
-
-
-def _rendered(template: str, policy: Policy, library: str, **more: Any) -> str:
+def _template(name: str) -> Any:
     from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    loader = PackageLoader("cvlesson.export")
+    return Environment(
+        loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
+    ).get_template(name)
+
+
+def as_code(policy: Policy, library: str) -> str:
 
     # Where only one transform is picked, the label decides among them all.
     picks_by_label = policy.probability is not None and any(each.needs_label for each in policy.augmentations)
@@ -49,12 +49,9 @@ def _rendered(template: str, policy: Policy, library: str, **more: Any) -> str:
     for number, augmentation in enumerate(policy.augmentations):
         (labelled if picks_by_label or augmentation.needs_label else plain).append(_line(policy, number, library))
     plain_code, labelled_code = (" ".join(line.code for line in lines) for lines in (plain, labelled))
-    environment = Environment(
-        loader=PackageLoader("cvlesson.export"), trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
-    )
-    return environment.get_template(template).render(
+    return _template(f"{library}.py.jinja").render(
         policy=policy,
-        input=policy.network_input or NetworkInput(policy.size, IMAGENET_MEAN, IMAGENET_STD, 0.0),
+        input=policy.input_or_default,
         classes=ascii(list(policy.classes)),
         sorts_as_text=list(policy.classes) == sorted(policy.classes),
         plain=plain,
@@ -65,7 +62,6 @@ def _rendered(template: str, policy: Policy, library: str, **more: Any) -> str:
         is_bytes=policy.value_range == BYTE,
         is_bit_depth=policy.value_range != UNIT and range_of(np.zeros(1, np.float32), policy.value_range) == UNIT,
         overshoot=OVERSHOOT,
-        **more,
     )
 
 

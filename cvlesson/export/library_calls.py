@@ -117,9 +117,9 @@ def albumentations_call(call: Call, scales_noise: bool) -> str:
             sides = f"*[(max(1, round({first} * side)),) * 2 for side in (height, width)]"
             return f"A.CoarseDropout((1, 1), {sides}, fill=FILL, p={{p}})"
         case "brightness":
-            return f"A.RandomBrightnessContrast(({first} / 255, {first} / 255), contrast_limit=0, p={{p}})"
+            return _offset(first, first)
         case "exposure":
-            return f"A.RandomBrightnessContrast({first} / 255, contrast_limit=0, p={{p}})"
+            return _offset(f"-{first}", first)
         case "contrast":
             return f"A.ColorJitter(brightness=0, contrast={first}, saturation=0, hue=0, p={{p}})"
         case "color-jitter":
@@ -165,7 +165,12 @@ def _by_name(call: Call) -> str:
 
 
 def _affine(arguments: str) -> str:
-    return f"A.Affine({arguments}, fill=FILL, p={{p}})"
+    return f"A.Affine({arguments}, border_mode=cv2.BORDER_CONSTANT, fill=FILL, p={{p}})"
+
+
+def _offset(low: str, high: str) -> str:
+    limits = f"brightness_limit=({low} / 255, {high} / 255), contrast_limit=(0, 0)"
+    return f"A.RandomBrightnessContrast({limits}, brightness_by_max=True, p={{p}})"
 
 
 def _number(value: float) -> str:

@@ -64,7 +64,7 @@ class Outputs:
             raise InputError(f"two outputs are both called {path}", "give each a name of its own")
         with _as_bad_input([output], "name another place"):
             self._check_inputs_are_safe(output)
-            if option == "--out" and output.suffix in _IMAGE_FORMS:
+            if output.suffix == ".png" or (option == "--out" and output.suffix in _IMAGE_FORMS):
                 output.check_outside_data()
             if not self.container_of(output):
                 _check_writable(output)
@@ -167,7 +167,7 @@ def _may_be_data(file: Path) -> bool:
         with ZipFile(file) as archive:
             return "header.npy" not in archive.namelist()
     with file.open(encoding="utf-8-sig", errors="replace") as text:
-        return file.suffix.lower() in _IMAGE_FORMS and text.readline(100).strip() != ",".join(SPLIT_COLUMNS)
+        return file.suffix.lower() in _IMAGE_FORMS and not text.readline(100).startswith(",".join(SPLIT_COLUMNS))
 
 
 def _moves(output: Output) -> list[Move]:

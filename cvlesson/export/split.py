@@ -1,6 +1,7 @@
 """Writes the split as a CSV file that lists the original images, and that --data reads back."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from cvlesson.core.data import Array
+from cvlesson.core.errors import InputError, a_few
 from cvlesson.core.image_set import ImageSet
 from cvlesson.core.spreadsheet import SPLIT_COLUMNS, SPLIT_IMAGES, inert
 from cvlesson.core.value_range import BYTE, UNIT
@@ -27,6 +29,8 @@ def write_split(output: Output, images: ImageSet, splits: Array, issues: Mapping
     files = [path for path in map(images.path, range(len(images))) if path]
     if len(files) == len(images):
         paths = _relative(files, output.target if is_folder else output.target.parent)
+        if garbled := [ascii(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
+            raise InputError(f"a table cannot name {a_few(garbled)}: the name is not UTF-8", "rename such files")
     else:
         name = (_NAME_IN_FOLDER if is_folder else output.target.stem) + SPLIT_IMAGES
         holder = output if is_folder else output.outputs.add(output.target.with_name(name), "--save-split", [FOLDER])
@@ -43,9 +47,13 @@ def write_split(output: Output, images: ImageSet, splits: Array, issues: Mapping
         **table_columns(images),
         "issue": [inert(issues.get(row, "")) for row in range(len(images))],
     }
+    # The table's other columns stay, so that the checks see in the saved split all that they saw in the data.
+    others = {name: list(map(inert, cells)) for name, cells in images.columns.items() if name not in SPLIT_COLUMNS}
     with csv_writer(output.draft / f"{_NAME_IN_FOLDER}.csv" if is_folder else output.draft) as write_rows:
-        write_rows([SPLIT_COLUMNS])
-        write_rows(zip(*(columns.get(name, [""] * len(images)) for name in SPLIT_COLUMNS), strict=True))
+        write_rows([[*SPLIT_COLUMNS, *map(inert, others)]])
+        write_rows(
+            zip(*(columns.get(name, [""] * len(images)) for name in SPLIT_COLUMNS), *others.values(), strict=True)
+        )
 
 
 def _are_bytes(images: ImageSet) -> bool:

@@ -24,6 +24,7 @@ class Extractor(NamedTuple):
     function: Callable[[Floats], Floats]  # N×H×W×C from 0 to 1, with 1 or 3 channels, to N×K; each row on its own
     least_side: int = 256  # at their own size, how far a JPEG may be reduced while it is decoded
     cheap: bool = False  # whether, for images in memory, computing takes less time than a look-up
+    variant: str = ""  # what else its values depend on, for the cache alone
 
 
 def extract(extractor: Extractor, images: ImageSet) -> Floats:
@@ -32,14 +33,14 @@ def extract(extractor: Extractor, images: ImageSet) -> Floats:
     work = partial(_features, extractor, images.value_range)
     if extractor.cheap and images.store.is_in_memory:
         return parallel.gather(lambda rows: work(images.take(rows)), len(images), images.chunk_rows)
-    return _cached(images, extractor.name, work, "Computing features")
+    return cached(images, extractor.name + extractor.variant, work, "Computing features")
 
 
 def cached_pixels(images: ImageSet) -> Images:
     """`images.pixels()`, without decoding the originals again where the result is small."""
     if images.store.is_in_memory or images.image(0).size > _CACHED_VALUES:
         return images.pixels()
-    return _cached(images, "pixels", ImageSet.pixels, "Reading images")
+    return cached(images, "pixels", ImageSet.pixels, "Reading images")
 
 
 def _features(extractor: Extractor, value_range: ValueRange, images: ImageSet) -> Floats:
@@ -47,7 +48,7 @@ def _features(extractor: Extractor, value_range: ValueRange, images: ImageSet) -
     return floats(np.concatenate([extractor.function(imaging.to_unit(batch, value_range)) for batch in batches]))
 
 
-def _cached(images: ImageSet, name: str, work: Callable[[ImageSet], Array], title: str) -> Array:
+def cached(images: ImageSet, name: str, work: Callable[[ImageSet], Array], title: str) -> Array:
     def compute(missing: Indices) -> Iterator[tuple[Indices, Array]]:
         with progress.task(title, len(missing)) as advance, progress.listening(None):
             round_rows = max(_ROUND_ROWS, _TASKS_A_CORE * _TASK_ROWS * (workers.cluster_cores() or parallel.jobs()))
@@ -60,7 +61,7 @@ def _cached(images: ImageSet, name: str, work: Callable[[ImageSet], Array], titl
 
     if images.key is None:
         return np.concatenate([block for _, block in compute(np.arange(len(images)))])
-    return current_cache().fetch(f"{images.key}|{name}", images.digests, compute)
+    return current_cache().fetch(f"{images.key}|{name}", images.cache_keys, compute)
 
 
 def _run(work: Callable[[ImageSet], Array], images: ImageSet) -> Array:

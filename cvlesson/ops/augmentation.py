@@ -17,7 +17,7 @@ from cvlesson.core.image_set import Edit, ImageSet
 from cvlesson.core.random import Draws
 from cvlesson.core.value_range import ValueRange
 from cvlesson.ops.apply import applied
-from cvlesson.ops.registry import Call
+from cvlesson.ops.registry import Call, Operation
 
 RELABEL = ":relabel"
 
@@ -132,6 +132,34 @@ def composed(
         if len(rows):
             done[rows] = applied(call, done[rows], value_range, draws_of(rows, _stream(call), number))
     return done
+
+
+class Composition(Call):
+    """Augmentations that keep labels, in `args`, as one random transform."""
+
+    args: tuple[Augmentation, ...]  # type: ignore[assignment]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def operation(self) -> Operation:
+        return Operation("transform", self.name, self._apply, moves=any(e.call.operation.moves for e in self.args))
+
+    @property
+    def key(self) -> None:
+        return None
+
+    @property
+    def _apply(self) -> Callable[..., Images]:
+        def apply(images: Images, value_range: ValueRange, draws: Draws) -> Images:
+            chosen = plan_each(self.args, np.zeros(len(images), np.intp), draws).chosen
+            calls = [each.call for each in self.args]
+            return composed(
+                calls, chosen, images, value_range, lambda rows, *more: Draws.keyed(draws.keys[rows], *more)
+            )
+
+        return apply
 
 
 def composed_copy(

@@ -17,6 +17,7 @@ from cvlesson.core.image_set import ImageSet
 from cvlesson.core.random import Draws
 from cvlesson.core.value_range import OVERSHOOT, ValueRange, range_of
 from cvlesson.core.version import VERSION
+from cvlesson.features.network.runtime import IMAGENET_MEAN, IMAGENET_STD
 from cvlesson.ops.augmentation import (
     Augmentation,
     Plan,
@@ -62,6 +63,10 @@ class Policy(NamedTuple):
 
     def __str__(self) -> str:
         return Setup.of(self.augmentations).text
+
+    @property
+    def input_or_default(self) -> NetworkInput:
+        return self.network_input or NetworkInput(self.size, IMAGENET_MEAN, IMAGENET_STD, 0.0)
 
     def apply(
         self, images: ArrayLike, labels: ArrayLike, *, seed: int | None = None, classes: Sequence[str] | None = None

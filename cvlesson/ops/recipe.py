@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 
 from cvlesson.core import imaging
 from cvlesson.core.data import Array, Images, Size, as_batch, flat, floats
+from cvlesson.core.errors import InputError
 from cvlesson.core.image_set import ANY_SIDE, Edit, ImageSet
-from cvlesson.core.value_range import BYTE, STANDARD, ValueRange, range_of
+from cvlesson.core.value_range import BYTE, STANDARD, WORD, ValueRange, range_of
 from cvlesson.core.version import VERSION
 from cvlesson.features.mixture import Mixture
 from cvlesson.ops.apply import Stage, least_side
@@ -122,6 +123,7 @@ class Recipe(FrozenTransformer):
         if self.mixture:
             rows = self.mixture(self.steps_only.lazily(images, own_range=own_range))
             return images.loaded(rows[:, None, :, None]).edited(Edit(None, _flattened, None, False), STANDARD)
+        self.check_depth(images)
         has_own_range = images.value_range == self.levels and (own_range or self.levels == BYTE)
         if self.any_size and has_own_range and images.channels == self.shape[2]:
             for stage in self.stages:  # with nothing to conform, the steps keep their keys in the cache
@@ -131,6 +133,16 @@ class Recipe(FrozenTransformer):
         edit = partial(_preprocess, self, images.value_range if known else None)
         side = least_side(self.resize) if self.resize else None if self.stages else ANY_SIDE
         return images.edited(Edit(None, edit, side, False), self.output_range)
+
+    def check_depth(self, images: ImageSet) -> None:
+        """A file of 16 bits does not say how many of them are used, so a set must fill about as many as before."""
+        if images.store.dtype.char != "H" or images.edits or images.history != "":
+            return
+        white = WORD.white if self.eight_bit else self.levels.white
+        brightest = images.store.extremes(images.indices)[:, 1]
+        if np.median(brightest) > white or (self.levels != images.value_range and brightest.max() <= white / 16):
+            cause = f"the images' values reach {brightest.max():,}, where the recipe takes {white:,.0f} for white"
+            raise InputError(f"{cause}: their bit depth differs", "convert them, or make a recipe on such images")
 
     def conform(self, images: Images, levels: tuple[float, float] | None = None) -> Images:
         """Images at this recipe's size, channels and value range."""

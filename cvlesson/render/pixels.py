@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from cvlesson.core.data import Array
+from cvlesson.core.data import Array, Size
 from cvlesson.core.results import Block, Chart, Gallery, Picture
 from cvlesson.render.formatting import printable, printable_lines
 
@@ -25,7 +25,7 @@ def encoded(pixels: Array, longest_side: int) -> tuple[str, bytes]:
     """The media type and content of a small file."""
     image = _image(pixels)
     lossless = is_tiny(pixels) or image.getcolors(FEW_COLOURS) is not None
-    image.thumbnail((longest_side, longest_side))
+    image = image.resize(Size(*image.size).within(longest_side))
     if lossless:
         return "image/png", _saved(image, "PNG")
     return "image/jpeg", _saved(image, "JPEG", quality=JPEG_QUALITY)
@@ -72,7 +72,7 @@ def _tile(picture: Picture) -> Image.Image:
     """A picture above its label; a small one is enlarged by a whole factor."""
     zoom = max(1, _TILE // max(picture.pixels.shape[:2]))
     image = _image(picture.pixels.repeat(zoom, 0).repeat(zoom, 1))
-    image.thumbnail((2 * _TILE, _TILE))
+    image = image.resize(Size(*image.size).within(min(2 * _TILE, _TILE * max(image.size) // image.height)))
     image = ImageOps.expand(image, 1, "silver")  # so that a white picture has an edge
     label = _words(*filter(None, printable_lines(f"{picture.label}\n{picture.caption}")))
     tile = Image.new("RGB", (max(image.width, label.width), image.height + label.height), "white")

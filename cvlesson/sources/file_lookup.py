@@ -59,7 +59,7 @@ class FileLookup:
         if depth not in self._indices:
             index = self._indices[depth] = defaultdict(list)
             for path in self._images:
-                steps = _folded(path).split("/")
+                steps = folded(path).split("/")
                 for end in ("/".join(steps[start:]) for start in range(max(0, len(steps) - depth - 1), len(steps))):
                     index[end].append(path)
                     index[stem := end.rpartition(".")[0]].append(path)
@@ -86,13 +86,13 @@ def _nearby(folder: Path, paths: Sequence[str]) -> list[str | None]:
 
     @cache
     def folded_names_in(parent: str) -> dict[str, str]:
-        return {_folded(name): name for name in sorted(names_in(parent))}
+        return {folded(name): name for name in sorted(names_in(parent))}
 
     def respelled(path: str) -> str | None:
         spelled = ""
         for step in path.split("/"):
             is_exact = step in ("", ".", "..") or step in names_in(spelled)
-            if (name := step if is_exact else folded_names_in(spelled).get(_folded(step))) is None:
+            if (name := step if is_exact else folded_names_in(spelled).get(folded(step))) is None:
                 return None
             spelled += f"{name}/"
         return spelled[:-1]
@@ -103,7 +103,7 @@ def _nearby(folder: Path, paths: Sequence[str]) -> list[str | None]:
     return found if any(path and not (folder / path).is_dir() for path in found) else [None] * len(paths)
 
 
-def _folded(path: str) -> str:
+def folded(path: str) -> str:
     """Windows and macOS ignore case, and macOS may store an accent apart from its letter."""
     return unicodedata.normalize("NFC", path).casefold()
 
@@ -114,7 +114,7 @@ def _split_above(path: str) -> int | None:
 
 def _match(path: str, split: int, index: Index, shared: int) -> str | None:
     """The one file with the longest end in common. Only the `shared` folders that lead every path may differ."""
-    end = _folded(path)
+    end = folded(path)
     for dropped in range(shared + 1):
         fits = index.get(end, [])
         if not fits and end.isdigit():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ class Facts(NamedTuple):
 
     shapes: Array
     digests: Array
+    checksums: Array  # of the files' bytes
     dtypes: Array  # NumPy's character for the type
     channels: Array
     extremes: Array
@@ -42,6 +44,10 @@ class FileStore:
     def digests(self) -> Array:
         return self.facts.digests
 
+    @cached_property
+    def cache_keys(self) -> Array:
+        return self.facts.digests ^ self.facts.checksums
+
     @property
     def is_in_memory(self) -> bool:
         return self.held is not None
@@ -55,7 +61,9 @@ class FileStore:
         with quietly:
             for row in sorted(rows.tolist()):  # a Parquet file is quickest read forwards
                 try:
-                    pixels = decode(fetched(self.items[row]), least_side).pixels
+                    pixels, _, checksum = decode(fetched(self.items[row]), least_side)
+                    if checksum != self.facts.checksums[row]:  # its features would be cached as the old image's
+                        raise InputError("it is another image now")
                 except InputError as error:
                     cause = f"{self.path(row) or 'an image'} changed while cvlesson ran: {error.cause}"
                     raise InputError(cause, "run the command again") from None
@@ -85,7 +93,7 @@ class FileStore:
 
     def subset(self, rows: Indices) -> ImageStore:
         if self.held is not None:
-            return ArrayStore(self.held[rows], self.digests[rows])
+            return ArrayStore(self.held[rows], self.digests[rows], self.cache_keys[rows])
         facts = Facts(*(values[rows] for values in self.facts))
         return replace(self, items=[portable(self.items[row]) for row in rows.tolist()], facts=facts)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable
 from fnmatch import translate
 from glob import escape
@@ -80,9 +81,10 @@ def selector(reading: ReadOptions) -> Callable[[str], bool]:
 
 def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
     """A glob may match the whole path, its end from any folder on, or any folder that holds it."""
+    globs = tuple(unicodedata.normalize("NFC", glob) for glob in globs)  # macOS may store an accent apart
     tidy = [glob.replace("\\", "/").removeprefix("./").replace("**/", "*").strip("/") for glob in globs]
     # A name with brackets in it also matches itself.
     spellings = {*tidy, *(escape(glob) for glob in tidy)}
     forms = [f"{before}{glob}{after}" for glob in spellings for before in ("", "*/") for after in ("", "/*")]
     pattern = re.compile("|".join(map(translate, forms)))
-    return lambda path: pattern.match(path) is not None
+    return lambda path: pattern.match(unicodedata.normalize("NFC", path)) is not None

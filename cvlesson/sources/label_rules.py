@@ -15,6 +15,8 @@ from cvlesson.sources.file_lookup import shared_folders
 from cvlesson.sources.listing import Listing
 
 ONE_CLASS_EACH = "give each image one class, or name a column of classes with --label-column"
+
+UNLABELLED = ("unlabeled", "unlabelled")
 # A spreadsheet's error in any language, such as #N/A, #NV or #VALUE!, and what pandas and databases write for no value.
 _MISSING = re.compile(r"#N/?[ABDV]|#[^\s#]{2,}[!?]|<NA>|\\N|N/A|n/a|NaN|nan|NULL|null")
 _DOUBTFUL = ("NA", "None", "-1", "?", "-")  # sodium, no finding, a negative grade, two characters

@@ -1,10 +1,11 @@
 """Chooses a listing's rows and settles their labels and groups, in the same way for every reader."""
 
 import re
+import unicodedata
 
 import numpy as np
 
-from cvlesson.core.data import Array, Indices
+from cvlesson.core.data import Array
 from cvlesson.core.errors import InputError, Unlabelled, a_few, counted
 from cvlesson.sources.columns import Column, text_column, texts
 from cvlesson.sources.file_tree import selector
@@ -57,10 +58,10 @@ def _labelled(name: str, listing: Listing, reading: ReadOptions) -> Listing:
 def _captured(option: str, regex: str, ids: Array) -> Column:
     """The first group that a regex finds in each id, or the whole match where it has no group."""
     try:
-        pattern = re.compile(regex)
+        pattern = re.compile(unicodedata.normalize("NFC", regex))
     except (re.error, OverflowError) as error:
         raise InputError(f"{option} {regex} is not a regular expression: {error}", "correct it") from None
-    paths, group = texts(ids), min(1, pattern.groups)
+    paths, group = [unicodedata.normalize("NFC", path) for path in texts(ids)], min(1, pattern.groups)
     column = text_column([(match and match[group]) or "" for match in map(pattern.search, paths)])
     if not column.names:
         raise InputError(f"{option} {regex} matches no image", f"it is searched in paths such as {a_few(paths[:2])}")
@@ -74,9 +75,3 @@ def checked_labels(name: str, listing: Listing) -> Column:
         hint = f"give data with two classes or more; {listing.label_hint}"
         raise InputError(f"{name} has only one class, {labels.names[0]!r}", hint)
     return labels
-
-
-def group_numbers(groups: Column) -> Indices:
-    """0..G-1, where a row without a group is a group of its own."""
-    codes, names = groups.without_unused_names()
-    return np.where(codes >= 0, codes, len(names) + np.cumsum(codes < 0) - 1)

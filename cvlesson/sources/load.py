@@ -14,7 +14,7 @@ from cvlesson.core.results import Note
 from cvlesson.core.value_range import BYTE, WORD, ValueRange
 from cvlesson.sources.columns import Column
 from cvlesson.sources.dispatch import listing_of
-from cvlesson.sources.labels import checked_labels, group_numbers, settled
+from cvlesson.sources.labels import checked_labels, settled
 from cvlesson.sources.listing import Listing
 from cvlesson.sources.omissions import check_faults, faults_by_cause, omissions
 from cvlesson.sources.read_options import ReadOptions
@@ -78,7 +78,7 @@ def _loaded(name: str, listing: Listing, reading: ReadOptions) -> Loaded:
         listing.ids,
         known_range or ValueRange.of(store.extremes(rows)),
         splits=splits if splits is not None and (splits != splits[0]).any() else None,
-        groups=group_numbers(listing.groups) if listing.groups else None,
+        groups=listing.groups.without_unused_names().codes if listing.groups else None,
         columns={key: np.array(column.cells(), object) for key, column in listing.columns.items()},
         default_size=_default_size(store.shapes),
         planar_rows=any(array.flat and array.flat.channels_first for array in listing.arrays),

@@ -22,7 +22,7 @@ def omissions(listing: Listing, faults: Faults, depth: str) -> tuple[list[Note],
     skipped = {reason: ids for reason, ids in {**listing.skipped, **unreadable}.items() if ids}
     notes = [*listing.notes, *_skip_notes(skipped)]
     if listing.groups and (alone := texts(listing.ids[listing.groups.codes < 0])):
-        text = f"No group is given for {counted(len(alone), 'image')}, so each is a group of its own: {a_few(alone)}."
+        text = f"No group is given for {counted(len(alone), 'image')}, so only likeness can group them: {a_few(alone)}."
         notes.append(Note("warning", "ungrouped", text))
     if depth == "8-bit and 16-bit":
         notes.append(Note("warning", "depth", "8-bit images lie among 16-bit ones, and are scaled to 0..65535."))

@@ -110,17 +110,20 @@ def _check(most_held: int, items: dict[int, LazyItem]) -> tuple[list[_Checked], 
     checked, faults = [], {}
     small: list[Array] = []  # alike images, which are described together because that is quicker
 
+    checksums: list[int] = []
+
     def describe_small() -> None:
         if small:
             pixels = np.array(small)
-            facts = _facts(pixels, pixels.shape[1:3], digests_of(pixels))
+            facts = _facts(pixels, pixels.shape[1:3], digests_of(pixels), checksums)
             checked.append(_Checked(facts, pixels if pixels[0].nbytes <= most_held else None))
             small.clear()
+            checksums.clear()
 
     for row, lazy in items.items():
         item = fetched(lazy)
         try:
-            pixels, shape = decode(item, _CHECKED_SIDE)
+            pixels, shape, checksum = decode(item, _CHECKED_SIDE)
         except InputError as error:
             faults[row] = error.cause
             continue
@@ -132,20 +135,22 @@ def _check(most_held: int, items: dict[int, LazyItem]) -> tuple[list[_Checked], 
             describe_small()
         if max(shape) <= SMALL_SIDE:
             small.append(pixels)
+            checksums.append(checksum)
             continue
         # Where a JPEG was decoded smaller, only its bytes stand for all of its pixels.
         content = pixels if pixels.shape[:2] == shape else np.frombuffer(portable(item), np.uint8)  # type: ignore[arg-type]
-        checked.append(_Checked(_facts(pixels[None], shape, digests_of(content[None])), None))
+        checked.append(_Checked(_facts(pixels[None], shape, digests_of(content[None]), [checksum]), None))
     describe_small()
     return checked, faults
 
 
-def _facts(images: Images, shape: Sequence[int], digests: Array) -> Facts:
+def _facts(images: Images, shape: Sequence[int], digests: Array, checksums: Sequence[int]) -> Facts:
     count = len(images)
     moments = moments_of(images) if max(shape) <= SMALL_SIDE else _moments_of_large(images[0])
     return Facts(
         shapes=np.tile(shape, (count, 1)),
         digests=digests,
+        checksums=np.array(checksums, np.uint64),
         dtypes=np.full(count, images.dtype.char),
         channels=np.full(count, images.shape[3]),
         extremes=extremes_of(images).astype(float),

@@ -54,22 +54,21 @@ class Baseline(NamedTuple):
         return [Note("warning", "baseline", text) for text in texts]
 
     def gate(self, dataset: Dataset, headline: Sequence[Outcome]) -> GateResult:
-        """Paired where both runs scored the same test images; else the two intervals are combined."""
+        """Judged with the rare classes, which may collapse, and without, since their noise hides a fall in the rest."""
         first = headline[0]
         same_rows = len(headline) == 1 and self.test_rows == _test_fingerprint(dataset)
         if same_rows and self.hits is not None and 0 <= len(self.hits) - len(first.hits) < 8:  # packed in bytes
-            before = first._replace(
-                predicted=np.where(self.hits[: len(first.hits)], first.targets.truth, -1)
-            ).comparable
-            score, earlier = first.comparable.score, before.score
-            found = stats.paired(first.comparable.hits, before.hits, before.targets)
-            fell, noise = stats.verdicts([found]) == ["hurts"], found.high - found.delta
+            before = first._replace(predicted=np.where(self.hits[: len(first.hits)], first.targets.truth, -1))
+            changes = [
+                _paired(first.comparable, before.comparable),
+                _paired(first.clean or first, before.clean or before),
+            ]
         else:
-            judged = [each.comparable for each in headline]
-            earlier, earlier_noise = self.compared or (self.score, self.noise)
-            score, noise = stats.estimate(judged).value, _noise(judged)
-            noise = math.hypot(noise, noise if earlier_noise is None else earlier_noise)
-            fell = earlier - score > noise
+            changes = [
+                _unpaired([each.comparable for each in headline], *(self.compared or (self.score, self.noise))),
+                _unpaired([each.clean or each for each in headline], self.score, self.noise),
+            ]
+        fell, score, earlier, noise = max(changes, key=lambda change: change[0])
         detail = f"the test score went from {earlier:.4f} in {self.name} to {score:.4f}; noise explains {noise:.4f}"
         if fell:
             detail = f"the test score fell by {earlier - score:.4f}, from {earlier:.4f} in {self.name} to {score:.4f}; "
@@ -79,6 +78,21 @@ class Baseline(NamedTuple):
             return GateResult("against", None, score, earlier - noise, f"a score at chance would pass: {detail}", hint)
         detail += "" if same_rows or len(headline) > 1 else ", on other test images than then"
         return GateResult("against", not fell, score, earlier - noise, detail)
+
+
+Change = tuple[bool, float, float, float]  # whether the score fell, the score, the earlier one, and the noise
+
+
+def _paired(now: Outcome, before: Outcome) -> Change:
+    found = stats.paired(now.hits, before.hits, before.targets)
+    return stats.verdicts([found]) == ["hurts"], now.score, before.score, found.high - found.delta
+
+
+def _unpaired(now: Sequence[Outcome], earlier: float, earlier_noise: float | None) -> Change:
+    """On other test images, the two intervals are combined."""
+    score, noise = stats.estimate(now).value, _noise(now)
+    noise = math.hypot(noise, noise if earlier_noise is None else earlier_noise)
+    return earlier - score > noise, score, earlier, noise
 
 
 def read_baseline(path: Path, command: str) -> Baseline:

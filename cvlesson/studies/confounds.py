@@ -1,9 +1,11 @@
 """What differs between the classes, or between train and test, and should not."""
 
+from functools import partial
+
 import numpy as np
 
 from cvlesson.checks.shift import CLASS_SHARES, SHIFT_AUC, find_shifts
-from cvlesson.checks.shortcuts import BORDER, SHORTCUT_STRENGTH, Shortcut, find_shortcuts
+from cvlesson.checks.shortcuts import SHORTCUT_STRENGTH, Shortcut, find_shortcuts, seen_part
 from cvlesson.core.data import SPLIT_NAMES, TEST, TRAIN, VALIDATION
 from cvlesson.core.errors import a_few
 from cvlesson.core.results import Block, GateResult, Problem, Row, Section, Table
@@ -82,17 +84,21 @@ def _shortcut_found(data: Examination, table: Table, strong: list[Shortcut]) -> 
     detail = f"{worst.feature} gives away class {name}: alone it scores {worst.score:.0%} (chance {worst.chance:.0%})"
     if len(strong) > 1:
         detail += f". See also {a_few([shortcut.feature for shortcut in strong[1:]], 2)}"
-    if worst.feature == BORDER:
+    if worst.kind == "backdrop":
+        action = "Photograph every class on the same backdrops."
+    elif worst.kind in ("border", "mark"):
         action = "Crop away frames, padding and stamps, or give every class the same."
-    elif worst.feature.startswith("column "):
+    elif worst.kind == "column":
         action = "Collect every class under each of its values. If it only restates the label, delete it."
     else:
         action = "Collect every class the same way, or convert all the images alike."
     own = [(row, value) for row, value in worst.examples if data.images.labels[row] == worst.label]
     others = [example for example in worst.examples if example not in own]
-    gallery = data.gallery("shortcut", f"Shortcut: {worst.feature}", [(name, own), ("other classes", others)])
+    gallery = data.gallery(
+        "shortcut", f"Shortcut: {worst.feature}", [(name, own), ("other classes", others)], partial(seen_part, worst)
+    )
     # A model never sees a column, which only warns that the classes were collected differently.
-    visible = any(not shortcut.feature.startswith("column ") for shortcut in strong)
+    visible = any(shortcut.kind != "column" for shortcut in strong)
     return Findings(
         Section("Shortcuts", [table, *gallery]),
         problems=[Problem(0.85 if visible else 0.5, "shortcut", f"The {detail}.", action)],

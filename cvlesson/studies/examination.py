@@ -1,6 +1,6 @@
 """What the checks of a data set share. Each part is computed when it is first needed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,7 +52,11 @@ class Examination:
         return np.hstack([edges, extract(COLOUR, self.images) / 2])  # colour varies about twice as much as HOG
 
     def gallery(
-        self, problem: str, title: str, strips: Sequence[tuple[str, Sequence[tuple[int, str]]]]
+        self,
+        problem: str,
+        title: str,
+        strips: Sequence[tuple[str, Sequence[tuple[int, str]]]],
+        lit: Callable[[int, int], Array] | None = None,
     ) -> list[Gallery]:
         """One gallery for a page, else none. Each strip has a name, and rows with their captions."""
         if not self.dataset.illustrated or not any(shown for _, shown in strips):
@@ -61,4 +65,9 @@ class Examination:
             (name, [thumbnails(self.images, [row])[0]._replace(caption=text) for row, text in shown[:PICTURES]])
             for name, shown in strips
         ]
-        return [Gallery(title, drawn, problem=problem)]
+        for _, pictures in drawn if lit else ():
+            for place, each in enumerate(pictures):
+                assert lit
+                faded = np.where(lit(*each.pixels.shape[:2])[..., None], each.pixels, each.pixels // 4 + 96)
+                pictures[place] = each._replace(pixels=faded)
+        return [Gallery(title, drawn, "What played no part is faded." if lit else "", problem=problem)]

@@ -23,7 +23,7 @@ _MATCH_WORDS = {"exact": "identical", "named": "same source", "likely": "near-du
 
 def find_groups(images: ImageSet, model: Model | None, group_by: str) -> Grouping:
     """`images.groups` holds any groups that the user named, and `images.splits` the source's own split."""
-    given_as = {"auto": "the given groups", "size": "image size"}.get(group_by, f"the column {group_by}")
+    given_as = {"auto": None, "size": "image size"}.get(group_by, f"the column {group_by}")
     return group(images, model.best if model else None, given_as)
 
 
@@ -53,9 +53,14 @@ def leaks(dataset: Dataset) -> Findings:
             gate = GateResult(LEAK, False, None, gate.limit, detail)
 
     summary = [_kept_together(grouping, scores)] if scores and not is_leaked.any() else []
-    if not is_leaked.any() and not grouping.one_source:
-        summary.append(f"No leak found. Checked: {', '.join(grouping.checked)}.")
     unchecked = []
+    if grouping.nearest is None:
+        unchecked.append("Near-duplicates: the images are too few or too small to compare.")
+        if gate.passed and len(images) > 1:
+            why = "the images are too few or too small to compare for near-duplicates"
+            gate = GateResult(LEAK, None, None, gate.limit, why, "drop the gate")
+    elif not is_leaked.any() and not grouping.one_source:
+        summary.append(f"No leak found. Checked: {', '.join(grouping.checked)}.")
     if grouping.nearest is not None and sizes_of(grouping.named).max() == 1:
         unchecked.append("Photos of one subject that look unalike: nothing names their source (see --group-by).")
     is_source = np.isin(grouping.groups, grouping.groups[is_leaked]) & (splits != UNUSED)

@@ -38,11 +38,9 @@ def leaked(groups: Indices, splits: Array) -> Array:
 
 def scores(dataset: Dataset, grouping: Grouping) -> Scores:
     """With folds that ignore the groups, and with folds that keep them whole."""
-    images = dataset.images.take(_whole_groups(dataset.images, grouping.groups))
-    if dataset.model and grouping.nearest is not None:
-        views = [extract(dataset.model.best, images)]
-    else:  # with given groups the network has not run, and is not worth starting for this
-        views = descriptions(extract(APPEARANCE, images))
+    used = np.flatnonzero(dataset.splits != UNUSED)
+    images = dataset.images.take(used[_whole_groups(dataset.images.take(used), grouping.groups[used])])
+    views = [extract(dataset.model.best, images)] if dataset.model else descriptions(extract(APPEARANCE, images))
     features = np.hstack([ridge.unit_spread(view, 1 / len(views))(view) for view in views])
     return Scores(*(_score(features, each, dataset) for each in (replace(images, groups=None), images)))
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvlesson.core.data import SPLIT_NAMES, TEST, TRAIN, UNUSED, Array, Indices
+from cvlesson.checks.grouping.partitions import dissolved, numbered
+from cvlesson.core.data import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALIDATION, Array, Indices
 from cvlesson.core.errors import InputError, a_few
 from cvlesson.core.image_set import ImageSet
 from cvlesson.core.results import Note
@@ -35,7 +36,7 @@ def prepare(
     images = replace(images, groups=grouping.groups if grouping else None)
     notes += loaded.notes
 
-    keeps_given = has_test(given) and sizes is None and repeats == 1
+    keeps_given = has_test(given) and sizes is None
     is_replaced = has_test(given) and sizes is not None  # on purpose, so nobody will train on it
     if given is not None and has_test(given):
         counts = np.bincount(given, minlength=3)[:3]
@@ -63,7 +64,10 @@ def prepare(
 
 def unsplit(loaded: Loaded, seed: int) -> Dataset:
     """Images to look at or to put through a recipe. Nothing is scored, so steps may be fitted on them all."""
-    images, given = replace(loaded.images, splits=np.full(len(loaded.images), TRAIN)), loaded.images.splits
+    groups = loaded.images.groups
+    groups = None if groups is None else numbered(dissolved(groups, groups < 0))
+    images = replace(loaded.images, splits=np.full(len(loaded.images), TRAIN), groups=groups)
+    given = loaded.images.splits
     return Dataset(images, _presets(images, None), seed, SIZES, False, notes=tuple(loaded.notes), given_splits=given)
 
 
@@ -78,13 +82,13 @@ def _model(name: str, images: ImageSet) -> tuple[Model | None, list[Note]]:
         return None, []
     try:
         return load_model(name, len(images)), []
-    except ModelUnavailable:
+    except ModelUnavailable as error:
         if name != "auto":
             raise
-    text = (
-        "The pretrained network could not be fetched, so only pixels were used: near-duplicates, wrong labels and "
-        "off-topic images were checked less well. Connect to huggingface.co once, or give --model FOLDER."
-    )
+        text = (
+            "The pretrained network could not be fetched, so only pixels were used, and every check sees less: "
+            f"{error.cause}. Connect to huggingface.co once, or give --model FOLDER."
+        )
     return None, [Note("warning", NO_NETWORK, text)]
 
 
@@ -142,15 +146,16 @@ def _metric_notes(images: ImageSet, splits: Array, balanced: bool, is_asked: boo
 
 def _class_notes(images: ImageSet, splits: Array) -> list[Note]:
     notes = []
-    for split in (TRAIN, TEST):
+    for split in (TRAIN, VALIDATION, TEST):
         present = np.bincount(images.labels[splits == split], minlength=len(images.classes)) > 0
         if split == TRAIN and present.sum() < 2:
             raise InputError(
                 f"the training split holds only the class {images.classes[present.argmax()]}",
                 "add images of other classes, or make a new split with --split, such as 60/20/20",
             )
-        if missing := [name for name, found in zip(images.classes, present, strict=True) if not found]:
-            effect = "no probe can predict" if split == TRAIN else "scores say nothing of"
+        missing = [name for name, found in zip(images.classes, present, strict=True) if not found]
+        if missing and present.any():
+            effect = ("no probe can predict", "choices made on it take no account of", "scores say nothing of")[split]
             text = f"The {SPLIT_NAMES[split]} split has no image of {a_few(missing)}, which {effect}."
             notes.append(Note("warning", "missing-class", text))
     return notes

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from cvlesson.checks import quality
+from cvlesson.checks.measurements import LEAST_BLUR_SIDE
 from cvlesson.checks.mislabels import LEAST_SOURCES, Mislabels, find_mislabels
 from cvlesson.core.data import TEST
 from cvlesson.core.errors import a_few, counted
@@ -85,7 +86,7 @@ def _mislabels(data: Examination, bad: list[tuple[int, quality.Fault]]) -> Findi
 
 def _mislabels_by_best_probe(data: Examination) -> Mislabels:
     """A network is blind to some things that pixel features see, such as which way an arrow points."""
-    test, seed = data.given_splits == TEST, data.dataset.seed
+    test, seed = data.dataset.splits[data.rows] == TEST, data.dataset.seed
     found = find_mislabels(data.images, data.features, test, seed)
     if data.dataset.model and found.accuracy is not None and (found.overlaps or not found.judged.any()):
         other = find_mislabels(data.images, data.pixel_features(), test, seed)
@@ -143,11 +144,14 @@ def _bad_images(data: Examination, bad: list[tuple[int, quality.Fault]]) -> Find
         problems.append(Problem(min(0.3, 0.1 + 4 * len(bad) / len(data.images)), "quality", text, action))
     judged = len(data.images) >= quality.LEAST_IMAGES
     unchecked = [] if data.dataset.model else ["Off-topic images were not looked for: that takes a network (--model)."]
+    sees_blur = bool(np.median(data.images.shapes.min(axis=1)) >= LEAST_BLUR_SIDE)
+    if not sees_blur:
+        unchecked.append(f"Blur was not measured: that takes images of {LEAST_BLUR_SIDE} pixels a side.")
     if not judged:
         unchecked = [f"Bad images were not looked for: it takes {quality.LEAST_IMAGES} to know what is usual."]
     return Findings(
         Section("Image quality", [table, *data.gallery("quality", "Bad images", [("", shown)])]),
-        ["No image stands out as blurred, dark, washed out, tiny or blank."] if judged and not bad else [],
+        [f"No image stands out as {'blurred, ' * sees_blur}dark, washed out, tiny or blank."] * (judged and not bad),
         problems=problems,
         unchecked=unchecked,
         issues={int(data.rows[row]): fault.issue for row, fault in bad},

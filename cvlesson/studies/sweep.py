@@ -49,7 +49,8 @@ class Sweep(NamedTuple):
 
     def present(self, dataset: Dataset, repeats: Sequence[Swept]) -> Findings:
         picks = Counter(repeat.chosen for repeat in repeats)
-        chosen = picks.most_common(1)[0][0]
+        # What is saved comes from the first split alone: the others train on its test images.
+        chosen = picks.most_common(1)[0][0] if dataset.generate else repeats[0].chosen
         typical = next(repeat for repeat in repeats if repeat.chosen == chosen)
         trial, tests = typical.scored[chosen].trial, [repeat.test for repeat in repeats]
         is_search, has_learned = not self.pipelines, stats.beats_chance(tests)
@@ -65,10 +66,10 @@ class Sweep(NamedTuple):
 
         summary, related = [_AT_CHANCE], []
         if has_learned or dataset.generate:
-            summary = [_choice(trial, recipe, gain, is_search, len(picks) > 1)]
+            summary = [_choice(trial, recipe, gain, is_search, len(picks) > 1 and bool(dataset.generate))]
         if has_learned and is_search:
             scored = list(typical.scored.values())
-            summary += _network_worth(scored) or _for_other_models(scored, trial)
+            summary += _network_worth(scored, typical.scored[chosen]) or _for_other_models(scored, trial)
             related = [learning_curve(dataset, trial, wording.mean(test.score for test in tests))]
             if dataset.model and not self.probes:
                 advice = input_advice(dataset)
@@ -88,10 +89,14 @@ def _has_steps(trial: Trial) -> bool:
 
 
 def _gain(trial: Trial, typical: Swept, repeats: Sequence[Swept]) -> Row | None:
-    """Over the repeats that have a baseline; the typical one says what it is."""
+    """Over the repeats that made the same choice, against the same baseline."""
     if typical.baseline is None:
         return None
-    pairs = [(repeat.test.comparable, repeat.baseline.outcome.comparable) for repeat in repeats if repeat.baseline]
+    pairs = [
+        (repeat.test.comparable, repeat.baseline.outcome.comparable)
+        for repeat in repeats
+        if repeat.baseline and (repeat.chosen, repeat.baseline.trial) == (typical.chosen, typical.baseline.trial)
+    ]
     row: Row = {"repr": trial.pipeline.text, "against": "raw"}
     row |= {"probe": wording.probe_name(trial), "against_probe": wording.probe_name(typical.baseline.trial)}
     return row | wording.judged([stats.difference(*zip(*pairs, strict=True))])[0]
@@ -119,8 +124,9 @@ def _choice(trial: Trial, recipe: Recipe, gain: Row | None, is_search: bool, var
     return f"{sentence}."
 
 
-def _network_worth(scored: Sequence[Scored]) -> list[str]:
-    """The best candidate with the network, against the best without."""
+def _network_worth(scored: Sequence[Scored], winner: Scored) -> list[str]:
+    """The chosen candidate, against the best on the other side: with the network, or without."""
+    scored = [winner, *(each for each in scored if uses_network(each.trial) != uses_network(winner.trial))]
     network = [each for each in scored if uses_network(each.trial)]
     pixels = [each for each in scored if not uses_network(each.trial)]
     if not (network and pixels):

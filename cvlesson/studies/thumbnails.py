@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cvlesson.core.data import Array
+from cvlesson.core.data import Array, Size
 from cvlesson.core.image_set import ImageSet
 from cvlesson.core.results import Picture
 from cvlesson.core.value_range import STANDARD, ValueRange
@@ -44,5 +44,5 @@ def shrunk(shown: Picture, side: int = SIDE) -> Picture:
 
     channels = shown.pixels.shape[2]
     image = Image.fromarray(shown.pixels[..., 0] if channels == 1 else shown.pixels)
-    image.thumbnail((side, side))
+    image = image.resize(Size(*image.size).within(side), reducing_gap=2)
     return shown._replace(pixels=np.asarray(image).reshape(image.height, image.width, channels))

@@ -20,16 +20,20 @@ _NAMED_SHARE = 0.25  # of images in named groups; with fewer, the names mark onl
 _LEAST_BOND = 0.03  # of the weight of a community's links, that must lead to another for the two to merge
 _CLOSED = 0.95  # of an island's links, the share that stays on it
 _FEWEST_CAMERAS = 12  # fewer islands of tone may be just the colours that a background comes in
-_SAME_PICTURE = 0.9  # a cosine that only copies and frames of a still scene reached
+SAME_PICTURE = 0.9  # a cosine that only copies and frames of a still scene reached
 
 
-def communities(near: Neighbours, labels: Indices, named: Indices) -> Indices:
-    """A number for each image. Links within a `named` group are known already, and count for nothing."""
+def communities(near: Neighbours, labels: Indices, named: Indices, is_vouched_for: Array | bool = True) -> Indices:
+    """A number for each image. Links within a `named` group are known already, and count for nothing.
+
+    It takes a near-copy to overrule the names, but only for the images that they vouch for.
+    """
     others, distances = near.rows[:, :_LINKS], np.log(np.maximum(1 - near.cosines, 1e-4))
     first = max(1, round(_UNRELATED_FROM * distances.shape[1]))
     surprises = np.where(named[others] == named[:, None], -np.inf, _surprises(others, distances, first))
     is_named = bool((sizes_of(named) > 1).mean() > _NAMED_SHARE)
-    thresholds = np.full(len(others), _threshold(others, surprises, _OVERRULING if is_named else _STRICT))
+    overruling, usual = (_threshold(others, surprises, strict) for strict in (_OVERRULING, _STRICT))
+    thresholds = np.where(np.full(len(others), is_named) & is_vouched_for, overruling, usual)
     while True:  # a community that has spread over most of a class is made again from stricter links
         found = _merged(others, surprises - thresholds[:, None])
         has_spread = np.isin(found, found[class_shares(found, labels) > 0.5]) & (thresholds < _STRICT)
@@ -103,7 +107,7 @@ def _with_islands(groups: Indices, near: Neighbours, labels: Indices) -> Indices
     sizes = np.bincount(islands)
     is_source = sizes > 1
     if is_source[islands].mean() < 0.5:  # then an island may be just an odd kind of image
-        is_source &= np.bincount(islands, near.cosines[:, 0]) > _SAME_PICTURE * sizes
+        is_source &= np.bincount(islands, near.cosines[:, 0]) > SAME_PICTURE * sizes
     homes = np.where(is_source[islands], islands, -1)
     # Islands are not joined to each other, since communities of large sources follow what the frames show.
     touched = np.full(groups.max() + 1, -1)

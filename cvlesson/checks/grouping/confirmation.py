@@ -115,7 +115,7 @@ def _restarts(groups: Indices, folders: Array, others: Indices) -> bool:
     chance = is_across.sum() / max(int((len(groups) - sizes_of(numbered(folders))[rows]).sum()), 1)
     usual = (is_mate & ~is_across).sum() / max(int(mates_inside[rows].sum()), 1) - chance
     noise = 3 * np.sqrt(chance / max(len(np.unique(groups[rows])), 1))  # two sources are alike as wholes
-    least = np.clip(noise, *(share * usual for share in _SAME_ACROSS))
+    least = np.clip(noise, _SAME_ACROSS[0] * usual, _SAME_ACROSS[1] * usual)
     return bool((is_mate & is_across).sum() / pairs_across - chance < least)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.checks.grouping.communities import communities
+from cvlesson.checks.grouping.communities import SAME_PICTURE, communities
 from cvlesson.checks.grouping.confirmation import Compared, confirmed
 from cvlesson.checks.grouping.likeness import Neighbours, coherence, neighbours_of, network_view, pixel_views
 from cvlesson.checks.grouping.partitions import (
@@ -20,8 +20,9 @@ from cvlesson.checks.grouping.proposals import proposals
 from cvlesson.core import progress
 from cvlesson.core.data import Array, Indices
 from cvlesson.core.image_set import ImageSet
+from cvlesson.core.store import digests_of
 from cvlesson.features.appearance import APPEARANCE
-from cvlesson.features.extractor import Extractor, extract
+from cvlesson.features.extractor import Extractor, cached, extract
 
 _FEWEST_IMAGES = 6  # with fewer, nothing shows how far apart unrelated images lie
 _FEWEST_PIXELS = 16  # smaller images resemble each other by accident
@@ -44,22 +45,19 @@ class Grouping(NamedTuple):
         return "; ".join(self.reasons)
 
 
-def group(images: ImageSet, network: Extractor | None, given_as: str = "the given groups") -> Grouping:
-    """Groups in `images.groups` are obeyed, and only identical images are added to them."""
-    if images.groups is not None:
-        named, copies = numbered(images.groups), _copies(images)
-        groups = joined(named, _without_bridges(copies, named))
-        reasons = [given_as, *(["exact copies"] if groups.max() < named.max() else [])]
-        return Grouping(_in_order(groups), named, copies, tuple(reasons), ("exact copies", given_as))
-
+def group(images: ImageSet, network: Extractor | None, given_as: str | None = None) -> Grouping:
+    """Groups in `images.groups` add to the evidence. Where `given_as` says who chose them, no names are sought."""
+    given = np.full(len(images), -1) if images.groups is None else images.groups
+    named, names = numbered(dissolved(given, given < 0)), [given_as or "the given groups"] * bool((given >= 0).any())
     # From here on the images are in order of content, so that neither names nor the order of rows matter.
     copies, appearance = _copies(images), extract(APPEARANCE, images)
     order = np.lexsort((images.labels, images.digests))
     firsts = order[np.sort(np.unique(copies[order], return_index=True)[1])]
     rows = firsts[np.count_nonzero(appearance, axis=1)[firsts] > 0]
-    reasons = ["exact copies"] if sizes_of(copies).max() > 1 else []
     if len(rows) < _FEWEST_IMAGES:
-        return Grouping(_in_order(copies), np.arange(len(images)), copies, tuple(reasons), ("exact copies",))
+        groups = joined(named, _without_bridges(copies, named))
+        reasons = [*names, *(["exact copies"] if groups.max() < named.max() else [])]
+        return Grouping(_in_order(groups), named, copies, tuple(reasons), ("exact copies", *names))
 
     labels, appearance = images.labels[rows], appearance[rows]
     is_one_picture, pixels = coherence(appearance, labels) > _ONE_PICTURE, pixel_views(appearance)
@@ -67,21 +65,30 @@ def group(images: ImageSet, network: Extractor | None, given_as: str = "the give
     seen = network_view(extract(network, images.take(rows))) if network else None
     with progress.task("Comparing images", 1):
         near = neighbours_of(pixels, seen, labels)
-    is_comparable = np.median(images.shapes.prod(axis=1)) >= _FEWEST_PIXELS
+    copies = joined(copies, _for_all(_same_pixels(images.take(rows), near), rows, len(images)))
+    is_comparable = bool(np.median(images.shapes.prod(axis=1)) >= _FEWEST_PIXELS)
     alike = communities(near, labels, np.arange(len(rows))) if is_comparable else np.arange(len(rows))
-    named, names = _named(images, rows, near, alike)
+    is_vouched_for, checked = given >= 0, _checked(images, names, seeks_names=not given_as)
+    if not given_as:
+        for proposal in confirmed(proposals(images), Compared(rows, near, alike), images.labels, images.splits):
+            if (wider := joined(named, proposal.groups)).max() < named.max():
+                named, names, is_vouched_for = wider, [*names, proposal.evidence], np.ones(len(images), bool)
     if names and is_comparable:
-        alike = _without_bridges(communities(near, labels, named[rows]), named[rows])
+        alike = _without_bridges(communities(near, labels, named[rows], is_vouched_for[rows]), named[rows])
     alike, one_source = _without_whole_classes(alike, labels, is_one_picture)
-
     certain = joined(named, _without_bridges(copies, named))
     groups = joined(certain, _for_all(alike, rows, len(images)))
+
     likeness = "network and pixel likeness" if network else "pixel likeness"
-    reasons = [*names, *reasons, *([likeness] if groups.max() < certain.max() else [])]
+    reasons = [*names, *["exact copies"] * bool(certain.max() < named.max())]
+    reasons += [likeness] * bool(groups.max() < certain.max())
     nearest = np.arange(len(images))
     nearest[rows] = rows[near.rows[:, 0]]
-    checked = _checked(images, likeness if is_comparable else None)
-    return Grouping(_in_order(groups), named, copies, tuple(reasons), checked, () if names else one_source, nearest)
+    checked = ("exact copies", *[likeness] * is_comparable, *checked)
+    one_source = () if given_as or sizes_of(named).max() > 1 else one_source
+    return Grouping(
+        _in_order(groups), named, copies, tuple(reasons), checked, one_source, nearest if is_comparable else None
+    )
 
 
 def _copies(images: ImageSet) -> Indices:
@@ -94,13 +101,17 @@ def _copies(images: ImageSet) -> Indices:
     return numbered(dissolved(copies, is_blank[copies]))
 
 
-def _named(images: ImageSet, rows: Indices, near: Neighbours, alike: Indices) -> tuple[Indices, list[str]]:
-    """The groups of the proposals that `rows` confirm, for every image, and the evidence for each."""
-    accepted = confirmed(proposals(images), Compared(rows, near, alike), images.labels, images.splits)
-    named = np.arange(len(images))
-    for proposal in accepted:
-        named = joined(named, proposal.groups)
-    return named, [proposal.evidence for proposal in accepted]
+def _same_pixels(images: ImageSet, near: Neighbours) -> Indices:
+    """A large JPEG's digest is of its bytes, so a retagged copy shows only when both are decoded in full."""
+    is_close = (near.cosines[:, 0] > SAME_PICTURE) & (images.shapes == images.shapes[near.rows[:, 0]]).all(axis=1)
+    digests, rows = images.digests.copy(), np.union1d(np.flatnonzero(is_close), near.rows[is_close, 0])
+    if len(rows) and not images.store.is_in_memory:
+        digests[rows] = cached(images.take(rows), "digests", _pixel_digests, "Comparing copies")
+    return numbered(digests)
+
+
+def _pixel_digests(images: ImageSet) -> Array:
+    return np.concatenate([digests_of(batch) for _, batch in images.batches()])
 
 
 def _without_bridges(found: Indices, named: Indices) -> Indices:
@@ -131,12 +142,6 @@ def _in_order(groups: Array) -> Indices:
     return numbered(firsts[numbers])
 
 
-def _checked(images: ImageSet, likeness: str | None) -> tuple[str, ...]:
-    kinds = {
-        "exact copies": True,
-        likeness or "": likeness is not None,
-        "columns": bool(images.columns),
-        "names": images.ids.dtype.kind == "U",
-        "EXIF": images.path(0) is not None,
-    }
-    return tuple(kind for kind, was_checked in kinds.items() if was_checked)
+def _checked(images: ImageSet, given: list[str], *, seeks_names: bool) -> tuple[str, ...]:
+    kinds = {"columns": bool(images.columns), "names": images.ids.dtype.kind == "U", "EXIF": images.path(0) is not None}
+    return (*given, *(kind for kind, is_there in kinds.items() if is_there and seeks_names))

@@ -3,7 +3,9 @@
 import hashlib
 import io
 import tempfile
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +19,8 @@ from cvlesson.features.network.runtime import OnnxNetwork
 WEIGHTS_FILE = "model.safetensors"
 _GRAPH_VERSION = 1  # raise it when a builder's output changes: stored graphs and cached features are keyed by it
 _ANSWER_SECONDS = 10  # for the hub's first reply; a firewall that drops packets never refuses
+
+_PAUSES = (0.5, 1, 2, 4)  # seconds, before a busy hub is asked again
 
 
 class ModelUnavailable(InputError):
@@ -62,8 +66,9 @@ def published_network(published: Published, weights: Path | None = None) -> Onnx
     key = f"{published.name}-{published.digest[:12]}-v{_GRAPH_VERSION}"
     folder = Path(constants.HF_ASSETS_CACHE, "cvlesson")
     for stored in folder.glob(f"{key}-*.onnx"):
-        if stored.name == _stored_name(key, file_digest(stored)):  # a damaged graph is built again
-            return OnnxNetwork(key, stored)
+        with suppress(OSError):  # a damaged graph is built again, and so is another user's
+            if stored.name == _stored_name(key, file_digest(stored)):
+                return OnnxNetwork(key, stored)
 
     from safetensors.numpy import load_file
 
@@ -96,7 +101,7 @@ def _fetched(published: Published, scratch: str) -> Path:
     hint = f"connect once, or name a folder that holds {published.repository} with --model"
     try:
         # Asked first because the download retries for a long time where there is no network.
-        size = hub.get_hf_file_metadata(hub.hf_hub_url(**source), timeout=_ANSWER_SECONDS).size
+        size, source["token"] = _asked(hub.hf_hub_url(**source))
         with task(f"Downloading {published.name}", size or 0) as advance:
 
             class Bar(tqdm):  # type: ignore[misc]
@@ -113,3 +118,22 @@ def _fetched(published: Published, scratch: str) -> Path:
     if file_digest(path) != published.digest:
         raise ModelUnavailable(f"the download of {published.repository} is damaged: its SHA-256 differs", hint)
     return path
+
+
+def _asked(url: str) -> tuple[int | None, bool | None]:
+    """The file's size, and the token to fetch it with: none, where the user's is refused, since the file is public."""
+    import huggingface_hub as hub
+
+    token: bool | None = None
+    for pause in _PAUSES:
+        try:
+            return hub.get_hf_file_metadata(url, token=token, timeout=_ANSWER_SECONDS).size, token
+        except hub.errors.HfHubHTTPError as error:
+            status = error.response.status_code
+            if status in (401, 403) and token is None:
+                token = False
+            elif status == 429 or status >= 500:
+                time.sleep(pause)
+            else:
+                raise
+    return hub.get_hf_file_metadata(url, token=token, timeout=_ANSWER_SECONDS).size, token

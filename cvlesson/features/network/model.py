@@ -58,7 +58,8 @@ def load_model(name: str, image_count: int = 0) -> Model:
 
 def _extractor(network: OnnxNetwork | TimmNetwork, height: int, width: int) -> Extractor:
     size = Size(width, height)
-    return Extractor(f"{network.key}@{size}", size, network)
+    variant = f"{type(network.module)} {network.mean} {network.std}" if isinstance(network, TimmNetwork) else ""
+    return Extractor(f"{network.key}@{size}", size, network, variant=variant)
 
 
 def _built_in(published: Published, best: OnnxNetwork, quick: OnnxNetwork) -> Model:

@@ -1,6 +1,7 @@
 """Reads the user's own network from an ONNX file."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +25,10 @@ def read_onnx(path: Path) -> tuple[OnnxNetwork, tuple[int, int] | None]:
         raise InputError(cause, "export or copy it again") from error
 
     inputs = session.get_inputs()
-    if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].shape[1] not in (1, 3):
+    if len(inputs) != 1 or len(inputs[0].shape) != 4 or _channels(inputs[0].shape) not in (1, 3):
         shapes = " and ".join(" x ".join(map(str, each.shape)) for each in inputs) or "nothing"
         raise InputError(f"{path} takes {shapes}", _CONTRACT)
-    _, channels, height, width = inputs[0].shape
+    channels, (height, width) = _channels(inputs[0].shape), inputs[0].shape[2:]
     required = (height, width) if isinstance(height, int) and isinstance(width, int) else None
 
     metadata = session.get_modelmeta().custom_metadata_map
@@ -41,6 +42,11 @@ def read_onnx(path: Path) -> tuple[OnnxNetwork, tuple[int, int] | None]:
     if len(features) != 1 or not np.isfinite(features).all():
         raise InputError(f"{path} does not give one row of finite numbers for one image", _CONTRACT)
     return network, required
+
+
+def _channels(shape: Sequence[object]) -> int:
+    """An axis that is left open takes RGB."""
+    return shape[1] if isinstance(shape[1], int) else 3
 
 
 def _colour(path: Path, text: str | None, default: Colour, channels: int) -> Colour:

@@ -15,6 +15,8 @@ from cvlesson.features.network.runtime import Colour, normalised, pooled
 
 _LARGEST_SIDE = 224  # some transformers are trained at 518, which takes a second an image on a CPU
 
+_TRIED_SIDES = (56, 112, 168, 224)
+
 
 @dataclass(frozen=True)
 class TimmNetwork:
@@ -54,13 +56,27 @@ def read_timm(name: str) -> tuple[TimmNetwork, tuple[int, int], bool]:
 
     settings = module.pretrained_cfg
     _, height, width = settings["input_size"]
-    is_flexible = not settings.get("fixed_input_size")
+    is_flexible = not settings.get("fixed_input_size") and all(_takes(module, side) for side in _TRIED_SIDES)
     if max(height, width) > _LARGEST_SIDE and (is_flexible or hasattr(module, "set_input_size")):
         height = width = _LARGEST_SIDE
         if not is_flexible:
             module.set_input_size((height, width))
+    if not _takes(module, height):
+        raise InputError(f"the model {name} does not run at {height} pixels", "choose another")
     digest = hashlib.sha256()
     for tensor in module.state_dict().values():
         digest.update(tensor.numpy().tobytes())
     network = TimmNetwork(digest.hexdigest(), module, tuple(settings["mean"]), tuple(settings["std"]))
     return network, (height, width), is_flexible
+
+
+def _takes(module: Any, side: int) -> bool:
+    """Some need a multiple of their stride or window, and their settings do not say so."""
+    import torch
+
+    try:
+        with torch.inference_mode():
+            module(torch.zeros(1, module.pretrained_cfg["input_size"][0], side, side))
+    except RuntimeError, AssertionError:
+        return False
+    return True

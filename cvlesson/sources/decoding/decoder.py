@@ -11,6 +11,7 @@ import threading
 import warnings
 from contextlib import ExitStack, suppress
 from typing import IO, Any, NamedTuple
+from zlib import crc32
 
 import cv2
 import numpy as np
@@ -36,6 +37,7 @@ _WORKING_BYTES_PER_PIXEL = 16  # the most that decoding takes: Pillow's four, a 
 class Picture(NamedTuple):
     pixels: Array  # H×W×C, perhaps decoded at a reduced size
     shape: Shape  # upright, at full size
+    checksum: int = 0  # of the file's bytes
 
 
 def _reduction(shape: Shape, least_side: int | None) -> int:
@@ -57,7 +59,8 @@ def decode(item: str | bytes | Array, least_side: int | None) -> Picture:
     if name.lower().endswith(formats.RAW_EXTENSIONS):
         raise InputError(formats.why_unread(name, data))
     try:
-        return _plain_jpeg(data, least_side) or _tiff(data) or _any_picture(data, least_side)
+        picture = _plain_jpeg(data, least_side) or _tiff(data) or _any_picture(data, least_side)
+        return Picture(picture.pixels, picture.shape, crc32(data))
     except InputError, MemoryError:
         raise
     except Image.DecompressionBombError:

@@ -13,6 +13,7 @@ from cvlesson.core.results import Note
 from cvlesson.sources.columns import plain, text_column
 from cvlesson.sources.decoding.formats import HEIC_EXTENSIONS, UNREAD_FORMATS, is_image
 from cvlesson.sources.file_tree import Tree, divided, paths_in
+from cvlesson.sources.label_rules import UNLABELLED
 from cvlesson.sources.listing import Listing
 from cvlesson.sources.masks import masks_in
 from cvlesson.sources.read_options import ReadOptions
@@ -68,7 +69,7 @@ def read_folder(root: Path, tree: Tree, reading: ReadOptions) -> Listing:
 def _classes(steps: Steps, splits: dict[str, int]) -> list[str]:
     """Each folder's class. A split with one folder that training lacks, such as test/unknown, has no labels."""
     classes = {folder: names[0] if names else "" for folder, names in steps.items()}
-    classes = {folder: "" if name.lower() in ("unlabeled", "unlabelled") else name for folder, name in classes.items()}
+    classes = {folder: "" if plain(name) in UNLABELLED else name for folder, name in classes.items()}
     if all(map(_DOWNLOAD_SHARD.fullmatch, filter(None, classes.values()))):  # images_part_1, images_part_2
         return [""] * len(classes)
     held = {

@@ -1,6 +1,8 @@
 """Tables that list image files, with their labels and perhaps splits and groups."""
 
+import operator
 import os
+import posixpath
 import re
 from collections import Counter
 from itertools import islice
@@ -11,10 +13,11 @@ import numpy as np
 from cvlesson.core.data import TRAIN, Array
 from cvlesson.core.errors import InputError, a_few, counted, unknown
 from cvlesson.core.results import Note
-from cvlesson.sources.columns import Column, first_named, text_column
+from cvlesson.core.spreadsheet import SPLIT_COLUMNS
+from cvlesson.sources.columns import Column, first_named, plain, text_column
 from cvlesson.sources.decoding.formats import is_image_name
-from cvlesson.sources.file_lookup import FileLookup
-from cvlesson.sources.label_rules import ONE_CLASS_EACH
+from cvlesson.sources.file_lookup import FileLookup, folded
+from cvlesson.sources.label_rules import ONE_CLASS_EACH, UNLABELLED
 from cvlesson.sources.listing import Listing, error_context
 from cvlesson.sources.read_options import ReadOptions
 from cvlesson.sources.readers.text_table import Cells, TextTable, whole, with_cells
@@ -116,6 +119,7 @@ def read_manifest(
             listing = _with_guessed_labels(listing, written, says_labels(table.path.name))
         paths = lookup.located(name, written, listing.in_split(split_of(name)).split_numbers().tolist())
         repeats = _repeats(name, paths, listing.labels if reading.need_labels else None)
+        repeats += _namesakes(name, written, paths, is_saved_split=set(SPLIT_COLUMNS) <= set(names))
     root = f"{lookup.root}{os.sep}"
     return listing.noting(*repeats)._replace(
         ids=np.array(paths, str),
@@ -153,9 +157,12 @@ def _with_guessed_labels(listing: Listing, paths: Cells, is_list_of_labels: bool
         marked = np.array([np.array(own)[column.codes] for own, column in zip(marks, columns, strict=True)])
         if several := [paths[row] for row in np.flatnonzero(marked.sum(axis=0) > 1)]:
             raise InputError(f"several classes are marked for {a_few(several)}", ONE_CLASS_EACH)
-        classes = np.array(["" if name.lower() in ("unlabeled", "unlabelled") else name for name in names])
+        classes = np.array(["" if plain(name) in UNLABELLED else name for name in names])
         labels = text_column(np.where(marked.any(axis=0), classes[marked.argmax(axis=0)], "").tolist())
     elif len(columns) == 1 or (is_list_of_labels and names[:1] == ["2"]):
+        several = [paths[row] for row in np.flatnonzero(columns[1].codes >= 0)] if names[1:2] == ["3"] else []
+        if 0 < len(several) < len(paths):
+            raise InputError(f"some images have several labels: {a_few(several)}", ONE_CLASS_EACH)
         names, labels = names[:1], columns[0].renamed(whole)
         if len(paths) >= _LEAST_CAPTIONS and len(labels.names) > 0.9 * len(paths):  # captions, ids or measurements
             return listing
@@ -180,6 +187,21 @@ def _repeats(name: str, paths: Cells, labels: Column | None) -> list[Note]:
     repeated = [path for path, count in files.items() if count > 1]
     text = f"{name} lists {counted(len(repeated), 'file')} more than once: {a_few(repeated)}."
     return [Note("warning", "repeated", text)]
+
+
+def _namesakes(name: str, written: Cells, paths: Cells, *, is_saved_split: bool) -> list[Note]:
+    """Files that were found under another folder than the table gives may be other images of the same names."""
+    moves = {
+        (posixpath.dirname(old.replace("\\", "/")), posixpath.dirname(new))
+        for old, new in zip(written, paths, strict=True)
+    }
+    for old, new in sorted(moves):
+        ends = ([step for step in folded(folder).split("/") if step.strip(".")][::-1] for folder in (old, new))
+        if any(map(operator.ne, *ends)):
+            if is_saved_split:
+                raise InputError(f"its folder {old} is gone, and {new} may hold other images", "correct the paths")
+            return [Note("warning", "moved", f"{name} names {old}, which is gone, so its files were read from {new}.")]
+    return []
 
 
 def _splits_in_paths(paths: Cells) -> Array | None:

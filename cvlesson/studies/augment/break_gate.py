@@ -22,14 +22,14 @@ def break_gate(asked: Sequence[Augmentation], effects: Effects, classes: Sequenc
     if faults:
         return GateResult("break", False, len(faults), 0, "; ".join(faults))
     for each in asked:
-        if effects[each.call].is_unknown:
-            why = f"the audit cannot tell what {each.call} does to any class: {effects[each.call].findings[0].reason}"
+        effect = effects[each.call]
+        if blind := [f for f in effect.findings if f.label in effect.unjudged and f.label not in each.excluded]:
+            which = "any class" if effect.is_unknown else a_few([classes[finding.label] for finding in blind])
+            why = f"the audit cannot tell what {each.call} does to {which}: {blind[0].reason}"
             return refused(why, "add images, or drop the gate and look at the copies that augment --out writes")
     suspect = [classes[label] for label in sorted({label for each in asked for label in effects[each.call].suspect})]
-    unjudged = [classes[label] for label in sorted({label for each in asked for label in effects[each.call].unjudged})]
-    caveats = [f"copies of {a_few(suspect)} are suspect"] if suspect else []
-    caveats += [f"{a_few(unjudged)} could not be judged"] if unjudged else []
-    return GateResult("break", True, 0, 0, "no break was found" + (f", but {' and '.join(caveats)}" if caveats else ""))
+    caveat = f", but copies of {a_few(suspect)} are suspect" if suspect else ""
+    return GateResult("break", True, 0, 0, f"no break was found{caveat}")
 
 
 def fault_of(augmentation: Augmentation, effect: LabelEffect, classes: Sequence[str]) -> str:

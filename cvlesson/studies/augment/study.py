@@ -15,7 +15,7 @@ from cvlesson.evaluation.engine import Split
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.evaluation.outcome import Outcome, pooled
 from cvlesson.export.code import as_code
-from cvlesson.ops.augmentation import NO_SETUP, Setup, count_with_copies
+from cvlesson.ops.augmentation import NO_SETUP, Augmentation, Composition, Setup, count_with_copies
 from cvlesson.ops.policy import HELPS, STANDARD, Policy
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
@@ -59,8 +59,13 @@ class AugmentStudy(NamedTuple):
             given = saved_policy.as_setup(self.policy, checked.classes, max(size))
             asked, recommendation = given.augmentations, Recommendation(given)
             names = {each.call: str(each.call) for each in asked}
-            effects = checker.assess(checked, list(names), whole)
             setups = [Setup.of([each._replace(probability=None)]) for each in asked]
+            # Transforms that each keep a label may change it together, as several small turns do.
+            plain = tuple(each for each in asked if not each.needs_label and each.probability is not None)
+            if len(plain) > 1:
+                asked = (*asked, Augmentation(Composition("transform", "the whole policy", plain)))  # type: ignore[arg-type]
+                names[asked[-1].call] = str(asked[-1].call)
+            effects = checker.assess(checked, list(names), whole)
             scores.measure(setups)
         elif self.setups:
             listed = [each for setup in self.setups for each in setup.augmentations]
@@ -104,7 +109,8 @@ class AugmentStudy(NamedTuple):
         )
 
     def present(self, dataset: Dataset, repeats: Sequence[Measurement]) -> Findings:
-        commonest = Counter(repeat.trial for repeat in repeats).most_common(1)[0][0]
+        # What is saved comes from the first split alone: the others train on its test images.
+        commonest = Counter(repeat.trial for repeat in repeats[: None if dataset.generate else 1]).most_common(1)[0][0]
         shown = next(repeat for repeat in repeats if repeat.trial == commonest)
         is_standard, tests = not (self.setups or self.policy), [repeat.test for repeat in repeats]
         confirmed = wording.judged([stats.difference(tests, [repeat.test_none for repeat in repeats])])[0]
@@ -132,7 +138,8 @@ class AugmentStudy(NamedTuple):
 
         summary = sentences.advice(shown, policy, confirmed, benefit.rows, is_given=self.policy is not None)
         if any(repeat.trial != commonest for repeat in repeats):
-            summary.append("That was chosen most often; the test scores are of choosing anew in each repeat.")
+            when = "most often" if dataset.generate else "on the first split"
+            summary.append(f"That was chosen {when}; the test scores are of choosing anew in each repeat.")
         notes = [*shown.notes, *sentences.warnings(shown), *wording.refitting_notes(dataset, self.pipelines)]
         if not shown.trial.probe.operation.takes_originals:
             notes += wording.resize_notes(dataset, self.pipelines)
