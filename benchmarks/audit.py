@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from cvlesson.checks.label_audit.verdicts import audit
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.network.model import load_model
 from cvlesson.ops.parsing import parse_call
-from cvlesson.sources.load import load_path
+from cvlesson.readers.load import load_path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from held_out_tasks import HELD_OUT

@@ -21,11 +21,11 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from cvlesson.api.loading import working
-from cvlesson.core.parallel import jobs
 from cvlesson.features.cache import FeatureCache
 from cvlesson.features.extractor import extract
 from cvlesson.features.network.model import load_model
-from cvlesson.sources.load import load_files
+from cvlesson.readers.load import load_files
+from cvlesson.utils.parallel import jobs
 
 SIDE = 112
 TUNING_IMAGES = 64

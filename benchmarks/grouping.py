@@ -20,10 +20,11 @@ from timing import heading
 
 import cvlesson
 from cvlesson.checks.grouping.grouper import group
-from cvlesson.core.data import Size
-from cvlesson.core.image_set import ImageSet
-from cvlesson.features.extractor import Extractor, extract
+from cvlesson.data.image_set import ImageSet
+from cvlesson.features.extractor import Extractor
+from cvlesson.features.extractor import extract
 from cvlesson.features.network.model import load_model
+from cvlesson.utils.arrays import Size
 
 
 def score(kernel, labels, groups):

@@ -20,10 +20,10 @@ from PIL import Image
 from timing import agree, call, cvlesson, heading, processes, ratio, row, seconds
 
 import cvlesson as api
-from cvlesson.core.data import Size
-from cvlesson.core.parallel import single_threaded_libraries
 from cvlesson.ops.augmentation import Augmentation
 from cvlesson.ops.parsing import parse_call
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.parallel import single_threaded_libraries
 
 HERE = Path(__file__).parent
 PLAIN_LESSON = ([HERE.parent / "tests/plain_lesson.py"], {})

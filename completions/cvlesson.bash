@@ -15,11 +15,11 @@ _cvlesson() {
         --group-by) names='auto none size' ;;
         --metric) names='accuracy balanced' ;;
         --format) names='table json csv markdown' ;;
-        --table) names='data image classes sizes channels skipped groups duplicates conflicts mislabelled quality shortcuts shift accuracy differences candidates gain result advice learning_curve per_class broken labels slices benefit policy confirmation left_out overlaps label_noise augmentation_gain pixel_values leak gates' ;;
-        --repr) names='otsu equalize clahe letterbox resize pool crop deskew centre-crop blur median gradient hog center standardize channel-norm pca whiten zca raw scale norm gray invert' ;;
+        --table) names='data image pixel_values classes sizes channels skipped accuracy differences gates candidates gain result advice learning_curve per_class broken labels slices benefit policy confirmation left_out augmentation_gain leak duplicates groups conflicts one-source recipe-leak shortcuts shift quality mislabelled label_noise overlaps break' ;;
+        --repr) names='blur median gradient hog center standardize channel-norm pca whiten zca raw scale norm gray invert otsu equalize clahe letterbox resize pool crop deskew centre-crop' ;;
         --try) names='shift hflip vflip rot90 rot180 jitter translate rotate shear zoom resized-crop erase cutout brightness exposure contrast color-jitter retone grayscale noise blur invert' ;;
         --probe) names='mean nearest linear kernel pretrained handcrafted conv threshold' ;;
-        --fail-on) names='leak break shortcut' ;;
+        --fail-on) names='leak shortcut break' ;;
         --experiment) names='leak size' ;;
         --export) names='albumentations torchvision' ;;
         --out | --save-split | --data | --cache | --recipe | --against | --save | --policy)

@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cvlesson.core.version import VERSION
+from cvlesson.utils.version import VERSION
 
 if TYPE_CHECKING:
     pass

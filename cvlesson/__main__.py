@@ -5,7 +5,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from cvlesson.core.version import THREAD_VARIABLES
+from cvlesson.utils.version import THREAD_VARIABLES
 
 
 def main() -> None:

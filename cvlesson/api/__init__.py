@@ -4,11 +4,11 @@ from cvlesson.api.answer import Answer
 from cvlesson.api.calls import augment, compare, report, search, show
 from cvlesson.api.loading import Data, load, load_lesson, read_images
 from cvlesson.api.training import NetworkImages
-from cvlesson.core.errors import InputError
 from cvlesson.ops.policy import Policy, load_policy
 from cvlesson.ops.recipe import Recipe
 from cvlesson.ops.recipe_file import load_recipe
 from cvlesson.ops.registry import Param, probe, step, transform
+from cvlesson.utils.errors import InputError
 
 __all__ = [
     "Answer",

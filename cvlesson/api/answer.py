@@ -1,34 +1,51 @@
 """What every call returns, and how findings become one."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cvlesson.api.loading import Data, Location, working
-from cvlesson.core.results import GateResult, Note, Report, Row, Section, Topic
-from cvlesson.core.version import VERSION
-from cvlesson.evaluation.outcome import Outcome
+from cvlesson.checks.finding import Finding
+from cvlesson.evaluation.dataset import Dataset
+from cvlesson.export.code import training_script
+from cvlesson.export.images import write_split
 from cvlesson.export.output import FOLDER, Output, Outputs
 from cvlesson.ops.policy import Policy
-from cvlesson.ops.recipe import Recipe
-from cvlesson.render import screen, terminal, text
-from cvlesson.studies import baseline
-from cvlesson.studies.dataset import Dataset, Findings
-from cvlesson.studies.gates import gates_table, option_of
-from cvlesson.studies.groups import saved_splits
-
-GATE_FAILED = "Gate failed: "
+from cvlesson.ops.recipe import Pipeline, Recipe
+from cvlesson.render import terminal, text
+from cvlesson.render.blocks import Report
+from cvlesson.report import baseline
+from cvlesson.report.baseline import GateResult
+from cvlesson.utils.arrays import Row
+from cvlesson.utils.errors import Note
+from cvlesson.utils.version import VERSION
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Answer:
-    """What the command would print: `tables` holds the rows of its JSON."""
+    """What the command would print, and what it chose.
+
+    Attributes:
+        tables: The rows of each table of its JSON, by name.
+        summary: Its sentences.
+        passed: Whether no gate failed.
+        recipe: From `search` and `report`.
+        policy: From `augment` and `report`.
+
+    Example:
+        >>> answer = report(load("photos/"))
+        >>> answer.save("report.html")
+    """
 
     report: Report
     data: Data
-    findings: Sequence[Findings]
+    findings: Sequence[Finding] = ()
     gates: Sequence[GateResult] = ()
+    recipe: Recipe | None = None
+    policy: Policy | None = None
+    policy_pipeline: Pipeline | None = None  # what the policy was chosen with
 
     def __repr__(self) -> str:
         return "\n".join(self.summary) or f"Answer with the tables {', '.join(self.tables)}"
@@ -47,22 +64,12 @@ class Answer:
 
     @property
     def passed(self) -> bool:
-        """Whether no gate failed."""
+
         return all(result.passed is not False for result in self.gates)
-
-    @property
-    def recipe(self) -> Recipe | None:
-        """From `search` and `report`."""
-        return next((found.recipe for found in self.findings if found.recipe), None)
-
-    @property
-    def policy(self) -> Policy | None:
-        """From `augment` and `report`."""
-        return next((found.policy for found in self.findings if found.policy), None)
 
     def print(self, *, details: bool = False) -> None:
         """As the command prints it."""
-        terminal.show(self.report if details else screen.fitted(self.report), terminal.new_console(), details=details)
+        terminal.show(self.report if details else terminal.fitted(self.report), terminal.new_console(), details=details)
 
     def save(self, path: Location, *, force: bool = False) -> None:
         """By the name: .html or .md for the report, .png for its pictures, .csv for the split, .npz for the recipe,
@@ -107,16 +114,16 @@ class Answer:
         return as_html(self.report).encode()
 
     def _write_split(self, output: Output) -> None:
-        from cvlesson.export.split import write_split
-
-        issues: dict[int, str] = {}
-        for found in self.findings:
-            for row, word in found.issues.items():
-                issues[row] = f"{issues[row]}; {word}" if row in issues else word
-        write_split(output, self.data.dataset.images, saved_splits(self.data.dataset), issues)
+        issues = defaultdict(list)
+        for finding in self.findings:
+            for row, issue in finding.rows.items():
+                assert finding.images
+                issues[int(finding.images.indices[row])].append(issue)
+        write_split(
+            output, self.data.dataset.split.repaired().images, {row: "; ".join(own) for row, own in issues.items()}
+        )
 
     def _write_training_files(self, folder: Path) -> None:
-        from cvlesson.export.code import training_script
 
         assert self.recipe and self.policy
         self.recipe.save(folder / "recipe.npz")
@@ -125,9 +132,10 @@ class Answer:
         (folder / "train.py").write_text(script, encoding="utf-8")
 
 
-def run_record(dataset: Dataset, command: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """What reproduces a result, and what `--against` needs to know of its task."""
-    return {
+def titled(report: Report, dataset: Dataset, options: Mapping[str, Any], main: str) -> Report:
+    """With its title, its main table, what reproduces it, and what `--against` needs to know of its task."""
+    name = Path(dataset.options["data"]).resolve().name if "data" in dataset.options else "the lesson"
+    run = {
         "version": VERSION,
         "seed": dataset.seed,
         "metric": dataset.metric,
@@ -137,27 +145,6 @@ def run_record(dataset: Dataset, command: str, options: Mapping[str, Any]) -> di
         "fingerprint": baseline.fingerprint(dataset.images),
         "classes": dataset.images.classes,
         "model": dataset.model and {"name": dataset.model.name, "digest": dataset.model.digest},
-        "command": dataset.command(command, **options),
+        "command": dataset.command(report.command, **options),
     }
-
-
-def headline_of(findings: Sequence[Findings]) -> Sequence[Outcome]:
-    """The score that gates judge: the sweep's where there is one."""
-    scored = [found for found in findings if found.headline]
-    return max(scored, key=lambda found: found.recipe is not None).headline if scored else ()
-
-
-def with_gates(report: Report, results: Sequence[GateResult]) -> Report:
-    if not results:
-        return report
-    failures = [
-        Note("warning", "gate", f"{GATE_FAILED}{option_of(result)}: {result.detail}")
-        for result in results
-        if result.passed is False
-    ]
-    outcomes = {"Failed": False, "Passed": True, "Not judged": None}
-    names = {word: [option_of(each) for each in results if each.passed is passed] for word, passed in outcomes.items()}
-    sentence = " ".join(f"{word}: {', '.join(listed)}." for word, listed in names.items() if listed)
-    report = report.with_topic(Topic("Gates", [sentence]))
-    sections = [*report.sections, Section("Gates", [gates_table(results)])]
-    return report._replace(sections=sections, notes=[*report.notes, *failures])
+    return report._replace(title=f"cvlesson {report.command}: {name}", run=run, main=main)

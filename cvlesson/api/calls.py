@@ -2,32 +2,41 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
-from cvlesson.api.answer import Answer, headline_of, run_record, with_gates
+from cvlesson.api.answer import Answer, titled
 from cvlesson.api.loading import Data, Location, working
-from cvlesson.core.errors import InputError
-from cvlesson.core.results import Section
+from cvlesson.checks.finding import Finding
+from cvlesson.checks.grouping.grouper import group
+from cvlesson.checks.leaks import recipe_leak
+from cvlesson.evaluation.dataset import Dataset, Study, run
 from cvlesson.lesson import story
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Recipe
-from cvlesson.studies import baseline
-from cvlesson.studies.augment.study import with_advised_input
-from cvlesson.studies.dataset import Dataset, Findings, Study, run
-from cvlesson.studies.description import Description
-from cvlesson.studies.figures import structure
-from cvlesson.studies.gates import Gates
-from cvlesson.studies.groups import find_groups, leaks
-from cvlesson.studies.overview import overview
-from cvlesson.studies.pictures import show_image
-from cvlesson.studies.preparation import has_test
-from cvlesson.studies.problems import find_problems, find_shortcut_problems
-from cvlesson.studies.questions import Question
-from cvlesson.studies.report import compose
+from cvlesson.report import baseline
+from cvlesson.report.checks import examine, part_of
+from cvlesson.report.compose import compose, parts_of
+from cvlesson.report.data import Description, overview
+from cvlesson.report.gates import Gates, with_gates
+from cvlesson.report.pictures import show_image, structure
+from cvlesson.report.wording import Part
+from cvlesson.selection.augmentation import Augmented, breaks
+from cvlesson.selection.question import Question
+from cvlesson.selection.sweep import Choice
+from cvlesson.utils.errors import InputError
 
 Texts = str | Sequence[str]
 Representations = str | Recipe | Sequence[str | Recipe]
+
+Look = Callable[[Dataset], Part]  # needs no repeats
+_MAIN_TABLES = {
+    "show": "classes",
+    "normalize": "accuracy",
+    "sweep": "candidates",
+    "augment": "benefit",
+    "report": "result",
+}
 
 
 class Settings(TypedDict, total=False):
@@ -50,38 +59,56 @@ def show(
     values: bool = False,
     **settings: Unpack[Settings],
 ) -> Answer:
-    """What is in the data and what is wrong with it; or one image at each step, as `cvlesson show` does."""
+    """What is in the data and what is wrong with it; or one image at each step, as `cvlesson show` does.
+
+    Args:
+        index: The image to draw, through `representations` and `transforms`; with `values`, as numbers too.
+        probes: On the lesson, the classifiers to draw at work.
+
+    Example:
+        >>> show(load("photos/")).tables["mislabelled"]
+    """
     question = Question.parse(representations, probes, transforms)
     if question.probes and not data.is_lesson:
         raise InputError("show draws a probe at work only on the lesson", "drop --probe, or score it with sweep")
-    if index is None and (question != Question.parse() or values):
-        index = 0
-    options = {"index": index, "values": values}
-    if index is None:
-        return _answer("show", "classes", data, question, options, [], _overview, settings)
-
-    def one_image(dataset: Dataset) -> list[Findings]:
-        pipelines = question.or_else([dataset.presets.shown]).pipelines
-        return [show_image(dataset, index, pipelines, question.setups, values=values)]
-
-    return _answer("show", "image", data, question, options, [], one_image, settings)
+    if index is None and question == Question.parse() and not values:
+        return _answer("show", data, question, {}, [], settings, [overview])
+    pipelines, index = question.or_else([data.dataset.presets.shown]).pipelines, index or 0
+    look = partial(show_image, index=index, pipelines=pipelines, setups=question.setups, values=values)
+    return _answer("show", data, question, {"index": index, "values": values}, [], settings, [look])
 
 
 def compare(
     data: Data, representations: Representations = (), probes: Texts = (), **settings: Unpack[Settings]
 ) -> Answer:
-    """Score representations on test, as `cvlesson normalize` does."""
+    """Scores representations on test, as `cvlesson normalize` does.
+
+    Args:
+        representations: Pipelines or recipes. Each is compared with the first.
+        probes: The classifiers that measure them.
+
+    Example:
+        >>> compare(load_lesson(), ["raw", "norm"], "nearest").tables["differences"]
+    """
     question = Question.parse(representations, probes)
     studies = [question.comparison(data.dataset.presets)]
-    return _answer("normalize", "accuracy", data, question, {}, studies, None, settings)
+    return _answer("normalize", data, question, {}, studies, settings)
 
 
 def search(
     data: Data, representations: Representations = (), probes: Texts = (), **settings: Unpack[Settings]
 ) -> Answer:
-    """Choose among candidates on validation, or search without any, as `cvlesson sweep` does."""
+    """Chooses a classifier without the test images, then scores it on them, as `cvlesson sweep` does.
+
+    Args:
+        representations: Candidate pipelines; with none, the automatic search.
+        probes: Candidate classifiers.
+
+    Example:
+        >>> search(load("photos/")).recipe.save("recipe.npz")
+    """
     question = Question.parse(representations, probes)
-    return _answer("sweep", "candidates", data, question, {}, [question.sweep(data.dataset.presets)], None, settings)
+    return _answer("sweep", data, question, {}, [question.sweep(data.dataset.presets)], settings)
 
 
 def augment(
@@ -96,7 +123,16 @@ def augment(
     experiment: str | None = None,
     **settings: Unpack[Settings],
 ) -> Answer:
-    """Audit transforms and recommend a policy, or score the given one, as `cvlesson augment` does."""
+    """Audits transforms and recommends a policy, or scores the given one, as `cvlesson augment` does.
+
+    Args:
+        transforms: Those to try; with none, a standard set. `representation` and `probe` measure them.
+        train_size: Trains on `slices` disjoint sets of this many images.
+        experiment: On the lesson, `leak` or `size`.
+
+    Example:
+        >>> augment(load("photos/"), ["hflip", "rotate:10"]).policy.save("policy.json")
+    """
     question = Question.parse(representation, probe, transforms)
     if experiment and not data.is_lesson:
         raise InputError("the experiments belong to the lesson", "drop --experiment, or --data")
@@ -104,7 +140,7 @@ def augment(
         raise InputError("--policy is scored as it is, so --try has no place beside it", "drop one of them")
     study = question.augmentation(data.dataset.presets, train_size, slices, policy)
     options = {"train_size": train_size, "slices": slices, "experiment": experiment}
-    return _answer("augment", "benefit", data, question, options, [study], None, settings)
+    return _answer("augment", data, question, options, [study], settings)
 
 
 def report(
@@ -115,79 +151,77 @@ def report(
     pictures: bool = True,
     **settings: Unpack[Settings],
 ) -> Answer:
-    """Everything at once, as `cvlesson report` does. Without `pictures` it is quicker, and makes no good page."""
+    """Checks the data, and chooses a classifier and a policy, as `cvlesson report` does.
+
+    Args:
+        transforms: Those to try; with none, a standard set.
+        recipe: Is scored in place of the search.
+        pictures: Without them it is quicker, and makes no good page.
+
+    Example:
+        >>> report(load("photos/"), fail_on="leak").save("ready")
+    """
     question, presets = Question.parse(recipe or (), (), transforms), data.dataset.presets
     data = replace(data, dataset=replace(data.dataset, illustrated=pictures and not data.is_lesson))
     studies: list[Study] = [question.sweep(presets), question.augmentation(presets)]
-
-    def first_image(dataset: Dataset) -> list[Findings]:
-        return [show_image(dataset, 0, question.or_else([presets.shown]).pipelines, ())]
-
-    def checks(dataset: Dataset) -> list[Findings]:
-        return [*_overview(dataset), *([structure(dataset)] if dataset.illustrated else [])]
-
+    looks: list[Look] = [overview, *[structure] * pictures]
     if data.is_lesson:
         studies.insert(0, Question.parse().comparison(presets))
-    return _answer("report", "result", data, question, {}, studies, first_image if data.is_lesson else checks, settings)
-
-
-def _overview(dataset: Dataset) -> list[Findings]:
-    return [overview(dataset), *([] if dataset.generate else find_problems(dataset))]
+        looks = [partial(show_image, index=0, pipelines=question.or_else([presets.shown]).pipelines, setups=())]
+    return _answer("report", data, question, {}, studies, settings, looks)
 
 
 def _answer(
-    command: str,
-    main: str,
-    data: Data,
-    question: Question,
-    options: Mapping[str, Any],
-    studies: Sequence[Study],
-    look: Callable[[Dataset], list[Findings]] | None,
-    settings: Settings,
-) -> Answer:
-    """`studies` are measured in every repeat; `look` gives the findings that need no repeats."""
+    command: str, data: Data, question: Question, options: Mapping[str, Any], studies: Sequence[Study],
+    settings: Settings, looks: Sequence[Look] = (),
+) -> Answer:  # fmt: skip
     if strange := set(settings) - Settings.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {strange.pop()!r}")
-    dataset = data.dataset
+    dataset, examines = data.dataset, overview in looks
     gates = Gates.parse(command, settings.get("min_score"), settings.get("fail_on"), settings.get("against"))
     if gates.judge_the_score and not studies:
         raise InputError(f"{command} scores nothing, so no gate can judge a score", "use sweep or report")
     gates.check_transforms(bool(question.setups) or any(getattr(study, "policy", None) for study in studies))
     gates.check(dataset)
+
     with working(data.cache, settings.get("jobs"), settings.get("cluster")):
-        described, *measured = run(dataset, [Description(), *studies])
-        findings = [described, *_leaks(dataset, gates), *(look(dataset) if look else ()), *with_advised_input(measured)]
-        if "shortcut" in gates.fail_on and not any(each.gate == "shortcut" for f in findings for each in f.gates):
-            findings += find_shortcut_problems(dataset)
-        headline = headline_of(findings)
-        if has_test(dataset.given_splits):  # the split that its user trains on is the first repeat's
-            headline = headline[:1]
-        results = gates.judge(dataset, findings, headline)
-        record = run_record(dataset, command, {**options, **question.options})
-        if headline:
-            record["score"] = baseline.score_record(dataset, headline)
-        name = Path(record["data"]).resolve().name if "data" in dataset.options else "the lesson"
-        whole = compose(command, dataset, findings)
-        notes = [*whole.notes, *(gates.baseline.changes(record) if gates.baseline else ())]
-        whole = whole._replace(title=f"cvlesson {command}: {name}", run=record, main=main, notes=notes)
-        whole = whole._replace(next_commands=_next_commands(command, dataset, question, findings))
+        described, *results = run(dataset, [Description(), *studies])
+        choice = next((each for each in results if isinstance(each, Choice)), None)
+        augmented = next((each for each in results if isinstance(each, Augmented)), None)
+        if augmented and choice and choice.advice:  # the policy and its code take the advised input
+            advised = augmented.policy.input_or_default._replace(size=choice.advice.size, fit=choice.advice.fit)
+            results[-1] = augmented = augmented._replace(policy=augmented.policy._replace(network_input=advised))
+        findings = _findings(dataset, gates, examines=examines)
+        findings += [recipe_leak(dataset, each.fitted) for each in question.pipelines if each.fitted and studies]
+        findings += [breaks(augmented.shown)] if augmented else []
+        parts = [described, *(look(dataset) for look in looks)]
+        parts += [part_of(each, illustrated=dataset.illustrated, in_passing=not examines) for each in findings]
+        whole = compose(command, dataset, [*parts, *(part for each in results for part in parts_of(dataset, each))])
+
+        # Gates judge the sweep's score where there is one, and a source's own split, which is the first repeat's.
+        headline = (choice or results[0]).headline[: 1 if dataset.split.is_given else None] if results else []
+        verdicts = gates.judge(dataset, findings, headline)
+        whole = titled(
+            whole, dataset, {**options, **question.options}, "image" if "index" in options else _MAIN_TABLES[command]
+        )
+        record = {**whole.run, **({"score": baseline.score_record(dataset, headline)} if headline else {})}
+        whole = whole._replace(
+            run=record, notes=[*whole.notes, *(gates.baseline.changes(record) if gates.baseline else ())]
+        )
         if data.is_lesson:
-            whole = story.told(whole, dataset, question, options)
-    return Answer(with_gates(whole, results), data, findings, results)
+            whole = story.told(whole, dataset, question, options, augmented and augmented.shown.trial)
+        elif command == "report":
+            whole = whole._replace(next_commands=[dataset.command("report", **question.options, save="ready")])
+        elif whole.problems:
+            whole = whole._replace(next_commands=[dataset.command("report", out="report.html")])
+    chosen = (augmented.policy, augmented.shown.trial.pipeline) if augmented else (None, None)
+    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice and choice.recipe, *chosen)
 
 
-def _leaks(dataset: Dataset, gates: Gates) -> list[Findings]:
-    if dataset.grouping is None and "leak" in gates.fail_on:  # generated images are not grouped unasked
-        grouping = find_groups(dataset.images, None, "auto")
+def _findings(dataset: Dataset, gates: Gates, *, examines: bool) -> list[Finding]:
+    """Generated images are checked only for a gate."""
+    if dataset.generate and "leak" in gates.fail_on:
+        grouping = group(dataset.images, None)
         dataset = replace(dataset, images=replace(dataset.images, groups=grouping.groups), grouping=grouping)
-    if dataset.grouping is None and not dataset.generate and dataset.options.get("group_by") == "none":
-        return [Findings(Section("Sources", []), unchecked=["Leaks and copies: --group-by none looks for neither."])]
-    return [] if dataset.grouping is None else [leaks(dataset)]
-
-
-def _next_commands(command: str, dataset: Dataset, question: Question, findings: Sequence[Findings]) -> list[str]:
-    if command == "report":
-        return [
-            dataset.command("report", try_=question.options["try"], recipe=question.options["recipe"], save="ready")
-        ]
-    return [dataset.command("report", out="report.html")] if any(found.problems for found in findings) else []
+    unasked = not dataset.generate and bool(dataset.images.labels.max() >= 0)
+    return examine(dataset, lambda check: check.gate in gates.fail_on or (unasked and (examines or check.is_of_split)))

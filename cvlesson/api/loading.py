@@ -10,19 +10,20 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from cvlesson.core import parallel, workers
-from cvlesson.core.data import SPLIT_NAMES, VALIDATION, Array, Images
-from cvlesson.core.errors import InputError, unknown
-from cvlesson.core.image_set import ImageSet
-from cvlesson.evaluation.splitting import Sizes
+from cvlesson.api.preparation import prepare, unsplit
+from cvlesson.data import workers
+from cvlesson.data.image_set import ImageSet
+from cvlesson.data.splitting import Sizes
+from cvlesson.evaluation.dataset import DEFAULT_SEED, Dataset
 from cvlesson.features.cache import FeatureCache, cache_folder, using_cache
 from cvlesson.lesson import presets
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.recipe import Pipeline, Recipe
-from cvlesson.sources.load import load_arrays, load_files, load_path
-from cvlesson.sources.read_options import ReadOptions
-from cvlesson.studies.dataset import DEFAULT_SEED, Dataset
-from cvlesson.studies.preparation import prepare, unsplit
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_arrays, load_files, load_path
+from cvlesson.utils import parallel
+from cvlesson.utils.arrays import SPLIT_NAMES, Array, Images
+from cvlesson.utils.errors import InputError, unknown
 
 Metric = Literal["accuracy", "balanced"]
 Location = str | PathLike[str]
@@ -68,10 +69,8 @@ class Data:
     def _images_of(self, name: str) -> ImageSet:
         if name not in SPLIT_NAMES[:3]:
             raise unknown("split", name, SPLIT_NAMES[:3])
-        splits = self.dataset.splits.copy()
-        if not (splits == VALIDATION).any() and "split" not in self.dataset.options:
-            splits[self.dataset.split.choosing[0][1]] = VALIDATION  # the fifth of train that choices are made on
-        return self.dataset.images.take(splits == SPLIT_NAMES.index(name))
+        split = self.dataset.split
+        return (split if "split" in self.dataset.options else split.with_validation()).part(SPLIT_NAMES.index(name))
 
 
 def load(
@@ -139,7 +138,7 @@ def read_images(paths: Location | Sequence[Location], recipe: Recipe) -> Images:
     """Decode image files as the recipe's own were decoded, and apply it."""
     listed = [paths] if isinstance(paths, str | PathLike) else paths
     with working(None, None, None):
-        values = recipe.lazily(load_files([Path(path) for path in listed]), own_range=False).pixels()
+        values = recipe.lazily(load_files([Path(path) for path in listed])).pixels()
     return values.reshape(len(values), -1) if recipe.flattens else values
 
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from cvlesson.api.loading import Location, working
-from cvlesson.core import imaging
-from cvlesson.core.data import SPLIT_NAMES, TRAIN, Floats, Size
-from cvlesson.core.errors import InputError, a_few
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.value_range import BYTE, UNIT
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.network.runtime import normalised
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.registry import Call
-from cvlesson.sources.load import load_files, load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_files, load_path
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import SPLIT_NAMES, TRAIN, Floats, Size
+from cvlesson.utils.errors import InputError, a_few
+from cvlesson.utils.value_range import BYTE, UNIT
 
 _FIT_STEPS = {"stretch": "resize", "crop": "centre-crop", "pad": "letterbox"}
 

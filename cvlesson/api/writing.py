@@ -2,29 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from cvlesson.api.answer import Answer, run_record
+from cvlesson.api.answer import Answer, titled
 from cvlesson.api.loading import Data, working
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.results import Note, Report
-from cvlesson.core.shell import command_line
-from cvlesson.core.value_range import BYTE
-from cvlesson.core.version import VERSION
-from cvlesson.evaluation.splitting import Sizes
+from cvlesson.data.image_set import ImageSet
+from cvlesson.data.splitting import Sizes
 from cvlesson.export.images import write_images
 from cvlesson.export.output import FOLDER, Output
 from cvlesson.lesson import presets, story
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.recipe import Pipeline
-from cvlesson.studies import wording
-from cvlesson.studies.augment.study import augmented_images
-from cvlesson.studies.dataset import Findings
-from cvlesson.studies.description import Tally, described
-from cvlesson.studies.groups import leaks
-from cvlesson.studies.questions import Question
-from cvlesson.studies.report import compose
+from cvlesson.render.blocks import Report
+from cvlesson.report import wording
+from cvlesson.report.checks import examine, part_of
+from cvlesson.report.compose import compose
+from cvlesson.report.data import Tally, described
+from cvlesson.selection.augmentation import augmented_images
+from cvlesson.selection.question import Question
+from cvlesson.utils.errors import InputError, Note
+from cvlesson.utils.quoting import command_line
+from cvlesson.utils.value_range import BYTE
+from cvlesson.utils.version import VERSION
 
 _RAW = Pipeline.of(())
 
@@ -52,7 +50,7 @@ def write_data(output: Output | None, data: Data, question: Question | None = No
     pipeline = only_pipeline(question) if question else _RAW
     images = dataset.images
     if pipeline.fitted and not data.is_lesson:  # applying a recipe makes no split
-        images = replace(images, splits=dataset.given_splits)
+        images = replace(images, splits=dataset.split.given)
     tally, notes = Tally(), list(dataset.notes)
     tally.add(images)
     if question and question.probes:
@@ -63,23 +61,25 @@ def write_data(output: Output | None, data: Data, question: Question | None = No
             notes += wording.resize_notes(dataset, [pipeline] if needs_one_shape else [])
             from_bytes = pipeline.fitted.eight_bit if pipeline.fitted else images.value_range == BYTE
             write_images(output, [_processed(data, pipeline, images, needs_one_shape)], from_bytes=from_bytes)
-        findings: list[Findings] = [described([tally.row])._replace(notes=notes)]
-        findings += [] if dataset.grouping is None else [leaks(dataset)]
-    record = run_record(dataset, command, question.options if question else {})
-    title = f"cvlesson {command}: {Path(record['data']).resolve().name if 'data' in dataset.options else 'the lesson'}"
-    return Answer(compose(command, dataset, findings)._replace(title=title, run=record, main="data"), data, findings)
+        findings = examine(dataset, lambda check: check.is_of_split) if dataset.grouping else []
+    parts = [
+        described([tally.row])._replace(notes=notes),
+        *(part_of(each, illustrated=False, in_passing=True) for each in findings),
+    ]
+    return Answer(
+        titled(compose(command, dataset, parts), dataset, question.options if question else {}, "data"), data, findings
+    )
 
 
 def write_augmented(output: Output, answer: Answer) -> None:
     """The training images, then the policy's copies of them."""
-    found = next(found for found in answer.findings if found.policy)
-    assert found.policy and found.policy_pipeline
+    assert answer.policy and answer.policy_pipeline
     dataset = answer.data.dataset
     with working(answer.data.cache, None, None):
-        train = dataset.split.fitter.train
-        if found.policy_pipeline.leading_resize:
-            train = dataset.split.fitter.entering(found.policy_pipeline, train)
-        chunks = augmented_images(train, found.policy, dataset.seed)
+        train = dataset.evaluator.fitter.train
+        if answer.policy_pipeline.leading_resize:
+            train = dataset.evaluator.fitter.entering(answer.policy_pipeline, train)
+        chunks = augmented_images(train, answer.policy, dataset.seed)
         write_images(output, chunks if output.suffix == FOLDER or train.edits else _at_one_shape(chunks))
 
 
@@ -91,13 +91,8 @@ def only_pipeline(question: Question) -> Pipeline:
 
 
 def _processed(data: Data, pipeline: Pipeline, images: ImageSet, needs_one_shape: bool) -> ImageSet:
-    if pipeline.fitted:
-        done = pipeline.fitted.lazily(images, own_range=False)
-    else:
-        stages = data.dataset.split.fitter.recipe(pipeline).stages
-        done = images
-        for stage in stages if needs_one_shape else stages[: len(pipeline.calls)]:
-            done = stage.lazily(done)
+    recipe = data.dataset.evaluator.fitter.recipe(pipeline)
+    done = (recipe if pipeline.fitted or needs_one_shape else recipe.on_originals(len(pipeline.calls))).lazily(images)
     keeps_boxes = images.boxes is not None and done.image(0).shape[:2] == tuple(images.shapes[0])
     return done if keeps_boxes else replace(done, boxes=None)
 

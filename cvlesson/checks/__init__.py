@@ -1,1 +1,1 @@
-"""What is wrong with the data: one module for each kind of problem."""
+"""What is wrong with the data: one file for each kind of problem, which returns a `Finding`."""

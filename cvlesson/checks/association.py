@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import Array, Floats, Indices, floats
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.parallel import spread
-from cvlesson.core.random import generator
-from cvlesson.core.ridge import indicators, solve, unit_spread
-from cvlesson.evaluation import splitting
+from cvlesson.data import splitting
+from cvlesson.data.image_set import ImageSet
+from cvlesson.utils.arrays import Array, Floats, Indices, floats
+from cvlesson.utils.parallel import spread
+from cvlesson.utils.random import generator
+from cvlesson.utils.ridge import KernelRidge, dot, indicators, unit_spread
 
 SIGNIFICANCE = 0.05
 _FOLDS = 5
@@ -54,13 +54,16 @@ def association(cues: Sequence[Array], labels: Indices, images: ImageSet, seed: 
     targets = indicators(labels, int(labels.max()) + 1)
     counts = targets.sum(axis=0)
     members = [labels == label for label in range(len(counts))]
-    groups = dense_groups(images)
+    groups = images.group_numbers()
     inside, outside = np.transpose([(_independent(groups[rows]), _independent(groups[~rows])) for rows in members])
     noise = np.sqrt(_VARIANCE_INFLATION * (inside + outside + 1) / (12 * inside * outside))  # Mann and Whitney's
     folds = splitting.folds(replace(images, labels=labels), _FOLDS, seed)
 
     def measured(features: Array) -> Association:
-        scores = _out_of_fold(unit_spread(floats(features))(features), targets, folds)
+        # With no intercept, which would tell a fold's class shares by those of the other folds.
+        scaled, scores = unit_spread(floats(features))(features), np.zeros_like(targets)
+        if scaled.any() and np.ptp(folds):
+            scores = KernelRidge(scaled, targets - targets.mean(axis=0), 1.0, kernel=dot).out_of_fold(folds).round(6)
         recalls = np.bincount(labels, (scores / counts).argmax(axis=1) == labels) / counts
         auc, strength = np.transpose([_separation(*pair) for pair in zip(scores.T, members, strict=True)])
         return Association(float(recalls.mean()), scores, auc, strength, noise)
@@ -68,30 +71,11 @@ def association(cues: Sequence[Array], labels: Indices, images: ImageSet, seed: 
     return spread(measured, cues)
 
 
-def dense_groups(images: ImageSet) -> Indices:
-    """From 0. Without groups, each image is its own."""
-    return np.arange(len(images)) if images.groups is None else np.unique(images.groups, return_inverse=True)[1]
-
-
 def capped(labels: Indices, most: Array, seed: int) -> Indices:
     """Random rows, in their own order, with at most `most[label]` of each label."""
     order = np.lexsort((generator(seed).random(len(labels)), labels))
     places = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return np.sort(order[places < most[labels[order]]])
-
-
-def _out_of_fold(features: Floats, targets: Floats, folds: Indices) -> Floats:
-    """Ridge regression, less its intercept: that would tell a fold's class shares by those of the other folds."""
-    scores = np.zeros_like(targets)
-    if not features.any() or np.ptp(folds) == 0:
-        return scores
-    gram = features.T @ features
-    for fold in np.unique(folds):
-        held = folds == fold
-        residuals = np.where(held[:, None], 0, targets - targets[~held].mean(axis=0))
-        tested = features[held]
-        scores[held] = tested @ solve(gram - tested.T @ tested, features.T @ residuals, 1.0)
-    return scores
 
 
 def _separation(scores: Floats, members: Array) -> tuple[float, float]:

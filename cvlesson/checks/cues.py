@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cvlesson.checks.measurements import Measurements
-from cvlesson.core.data import Array
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
+from cvlesson.utils.arrays import Array
 
 _STEPS = 8  # thresholds for each number
 _MOST_CATEGORIES = 256

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import Array, Floats, flat, floats
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.imaging import border, each_image, gaussian, luma, medians, planes
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.extractor import Extractor, extract
+from cvlesson.utils.arrays import Array, Floats, flat, floats
+from cvlesson.utils.imaging import border, each_image, gaussian, luma, medians, planes
 
 # Larger images are reduced to this shorter side. Networks see about as much, so finer faults would not reach them.
 SIDE = 192

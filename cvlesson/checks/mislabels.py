@@ -5,15 +5,17 @@ true classes passed through a noise matrix. Both are fitted by maximum likelihoo
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.checks.association import dense_groups
-from cvlesson.core.data import Array, Floats, Indices, floats
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.ridge import indicators, out_of_fold_predictor
-from cvlesson.evaluation import splitting
+from cvlesson.checks.finding import Examination, Finding
+from cvlesson.checks.quality import bad_images
+from cvlesson.data import splitting
+from cvlesson.data.image_set import ImageSet
+from cvlesson.utils.arrays import TEST, Array, Floats, Indices, Row, floats, table_rows
+from cvlesson.utils.ridge import KernelRidge, indicators
 
 # A list has its best F1 when it is cut at half of that F1, which is near 0.8 with a pretrained network.
 FLAGGED_CONFIDENCE = 0.4
@@ -43,6 +45,55 @@ class Mislabels(NamedTuple):
     judged: Array  # False in a class with too few sources, and everywhere if the probe is too weak
     accuracy: float | None = None  # the probe's balanced accuracy against the labels, if two classes have enough data
     overlaps: Sequence[tuple[int, int, float]] = ()  # pairs of classes, with the share confused; worst first
+
+
+def mislabels(data: Examination) -> Finding:
+    images, found = data.images, data.shared(_by_best_features)
+    unclear = [row for row, _ in data.shared(bad_images)]  # a bad image confuses the classifier, and is listed already
+    found.confidence[unclear] = found.flagged[unclear] = False
+    flagged, names = np.flatnonzero(found.flagged), np.array(images.classes)
+    flagged = flagged[np.argsort(-found.confidence[flagged], kind="stable")]
+    columns = {
+        "id": images.ids,
+        "label": names[images.labels],
+        "suggested": names[found.suggested],
+        "confidence": found.confidence,
+    }
+    expected, judged = float(found.confidence.sum()), int(found.judged.sum())
+    noise: Row = {
+        "judged": judged,
+        "flagged": len(flagged),
+        "expected_wrong": expected if judged else None,
+        "probe_score": found.accuracy,
+    }
+    tables = {
+        "mislabelled": table_rows({name: each[flagged] for name, each in columns.items()}),
+        "label_noise": [noise],
+    }
+    gaps = [] if found.judged.all() else ["few" if found.accuracy is None else "classes" if judged else "weak"]
+    values = {**noise, "unjudged": names[np.unique(images.labels[~found.judged])].tolist()}
+    status = "found" if len(flagged) else "clear" if judged else "not checked"
+    rows = dict.fromkeys(flagged.tolist(), "mislabelled")
+    return Finding(status, values, rows, tables, gaps, min(0.7, 0.4 + 2 * expected / len(images)))  # type: ignore[arg-type]
+
+
+def overlaps(data: Examination) -> Finding:
+    names, pairs = data.images.classes, data.shared(_by_best_features).overlaps
+    table: list[Row] = [{"class": names[a], "other": names[b], "confused": share} for a, b, share in pairs]
+    values = {"pairs": [f"{names[a]} from {names[b]}" for a, b, _ in pairs]}
+    if pairs and not data.dataset.model:  # what pixel features confuse says little about the classes
+        return Finding("not checked", values, tables={"overlaps": table}, gaps=["pixels"])
+    return Finding("found", values, tables={"overlaps": table}, severity=0.35) if pairs else Finding("clear")
+
+
+def _by_best_features(data: Examination) -> Mislabels:
+    """A network is blind to some things that pixel features see, such as which way an arrow points."""
+    test, seed = data.splits == TEST, data.dataset.seed
+    found = find_mislabels(data.images, data.features, test, seed)
+    if data.dataset.model and found.accuracy is not None and (found.overlaps or not found.judged.any()):
+        other = find_mislabels(data.images, data.pixel_features(), test, seed)
+        return other if (other.accuracy or 0) > found.accuracy else found
+    return found
 
 
 def find_mislabels(images: ImageSet, features: Floats, test: Array, seed: int) -> Mislabels:
@@ -76,15 +127,16 @@ def _judged(images: ImageSet, features: Floats, seed: int) -> Mislabels:
     """Overwrites `features`. The images of a group share a fold, so that a duplicate cannot vouch for its twin."""
     labels = images.labels
     present, given = np.unique(labels, return_inverse=True)
-    sources = np.bincount(np.unique(dense_groups(images) * len(present) + given) % len(present))
+    sources = np.bincount(np.unique(images.group_numbers() * len(present) + given) % len(present))
     known = sources >= LEAST_SOURCES
     if known.sum() < 2:
         return _unjudged(labels)
     features -= features.mean(axis=0)
     features *= np.sqrt(_KERNEL_SCALE / np.vecdot(features, features).clip(min=1e-20))[:, None]
     folds = splitting.folds(images, _FOLDS, seed)
-    predict = out_of_fold_predictor(features, folds, penalty=_PENALTY, exact_rows=_EXACT_ROWS, landmarks=_LANDMARKS)
     targets = indicators(given, len(present))
+    ridge = KernelRidge(features, targets, _PENALTY, exact_rows=_EXACT_ROWS, landmarks=_LANDMARKS)
+    predict = partial(ridge.out_of_fold, folds)
     scores = predict(targets)
 
     recalls = np.bincount(given, scores.argmax(axis=1) == given) / np.bincount(given)

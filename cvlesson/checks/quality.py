@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.checks.measurements import SIDE, Measurements
-from cvlesson.core.data import Array, Floats, Indices
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.parallel import gather
+from cvlesson.checks.finding import Examination, Finding
+from cvlesson.checks.measurements import LEAST_BLUR_SIDE, SIDE, Measurements
+from cvlesson.utils.arrays import Array, Floats, Indices, Row
+from cvlesson.utils.parallel import gather
 
 _FAR_OUT = 3  # interquartile ranges past a quartile: Tukey's outer fence
 LEAST_IMAGES = 10  # a smaller set or class cannot show what is usual for it
@@ -27,13 +27,33 @@ class Fault(NamedTuple):
     excess: Array  # how many times past its limit each image is; over 1 is flagged
 
 
-def find_bad_images(images: ImageSet, measured: Measurements, features: Floats | None) -> list[tuple[int, Fault]]:
-    """Each flagged row with the first of its faults, worst first. Off-topic ones need a network's `features`."""
+def quality(data: Examination) -> Finding:
+    images, bad = data.images, data.shared(bad_images)
+    table: list[Row] = [
+        {
+            "id": images.ids[row].item(),
+            "issue": fault.issue,
+            "value": float(fault.values[row]),
+            "measure": fault.measure,
+        }
+        for row, fault in bad
+    ]
+    if len(images) < LEAST_IMAGES:
+        return Finding("not checked", tables={"quality": table}, gaps=["few"])
+    gaps = [] if data.dataset.model else ["off-topic"]
+    gaps += ["blur"] if min(images.median_size) < LEAST_BLUR_SIDE else []
+    rows, severity = {row: fault.issue for row, fault in bad}, min(0.3, 0.1 + 4 * len(bad) / len(images))
+    return Finding("found" if bad else "clear", {}, rows, {"quality": table}, gaps, severity)
+
+
+def bad_images(data: Examination) -> list[tuple[int, Fault]]:
+    """Each flagged row with the first of its faults, worst first. Off-topic ones need a network."""
+    images = data.images
     if len(images) < LEAST_IMAGES:
         return []
-    faults = _pixel_faults(measured, images.shapes, images.labels)
-    if features is not None:
-        faults.append(_off_topic(features, images.labels))
+    faults = _pixel_faults(data.measured, images.shapes, images.labels)
+    if data.dataset.model:
+        faults.append(_off_topic(data.features, images.labels))
     excess = np.array([fault.excess for fault in faults])
     rows = np.flatnonzero((excess > 1).any(axis=0))
     rows = rows[np.argsort(-excess[:, rows].max(axis=0), kind="stable")]

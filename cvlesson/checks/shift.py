@@ -6,12 +6,13 @@ import numpy as np
 
 from cvlesson.checks.association import association, capped
 from cvlesson.checks.cues import Cue, categories, file_cues, steps
+from cvlesson.checks.finding import Examination, Finding
 from cvlesson.checks.measurements import Measurements
-from cvlesson.core.data import Array, Floats, Indices
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
+from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Array, Floats, Indices, Row
 
 SHIFT_AUC = 0.65  # Cohen's medium effect: means half a standard deviation apart give 0.64
-CLASS_SHARES = "class shares"
+_CLASS_SHARES = "class shares"
 _MOST_PER_SIDE = 1500
 _EXAMPLES = 6
 
@@ -24,13 +25,32 @@ class Shift(NamedTuple):
     held_out: list[int]
 
 
+def shift(data: Examination) -> Finding:
+    """Against the source's own test set, or else its validation set. A drawn split has no shift to find."""
+    splits, side = data.splits, TEST if (data.splits == TEST).any() else VALIDATION
+    if data.dataset.split.as_it_lies is not data.dataset.split.given or not (splits == TRAIN).any():
+        return Finding("not checked", gaps=["drawn"])
+    found = find_shifts(data.images, splits == TRAIN, splits == side, data.measured, data.features, data.dataset.seed)
+    features = [each.feature for each in found if each.verdict == "shift"]
+    values = {
+        "side": SPLIT_NAMES[side],
+        "features": features,
+        "worst": found[0],
+        "is_of_classes": features == [_CLASS_SHARES],
+    }
+    table: list[Row] = [{"feature": each.feature, "auc": each.auc, "verdict": each.verdict} for each in found]
+    if not features and any(each.verdict == "cannot tell" for each in found):
+        return Finding("not checked", values, tables={"shift": table}, gaps=["few"])
+    return Finding("found" if features else "clear", values, tables={"shift": table}, severity=0.55)
+
+
 def find_shifts(
     images: ImageSet, train: Array, held_out: Array, measured: Measurements, features: Floats, seed: int
 ) -> list[Shift]:
     """One for each feature, greatest first. `train` and `held_out` each mark some images."""
     sides = np.select([train, held_out], [0, 1], 2)
     rows = capped(sides, np.array([_MOST_PER_SIDE, _MOST_PER_SIDE, 0]), seed)
-    samples = [(rows, [Cue(CLASS_SHARES, categories(images.labels[rows]))])]
+    samples = [(rows, [Cue(_CLASS_SHARES, categories(images.labels[rows]))])]
     rows = _matched(images, sides, seed)
     if len(rows):
         own = measured.take(rows)

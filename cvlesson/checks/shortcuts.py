@@ -6,9 +6,10 @@ import numpy as np
 
 from cvlesson.checks.association import association, capped
 from cvlesson.checks.cues import column_cues, file_cues, pixel_cues
+from cvlesson.checks.finding import Examination, Finding
 from cvlesson.checks.measurements import REGION_EDGES, Measurements
-from cvlesson.core.data import Array, Indices
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
+from cvlesson.utils.arrays import Array, Indices, Row
 
 SHORTCUT_STRENGTH = 0.5  # halfway from chance to picking a class out perfectly
 # Sky, grass and a tabletop reach both the border and the pixels inside it; a frame, padding or a stamp does not.
@@ -33,6 +34,25 @@ class Shortcut(NamedTuple):
     examples: list[tuple[int, str]]  # the clearest rows of that class, then of the others, with the feature's value
 
 
+def shortcuts(data: Examination) -> Finding:
+    names, has_several = data.images.classes, len(np.unique(data.images.labels)) > 1
+    found = find_shortcuts(data.images, data.measured, data.dataset.seed) if has_several else []
+    table: list[Row] = [
+        dict(zip(("feature", "score", "chance", "verdict"), each[:4], strict=True))
+        | {"class": None if each.verdict in ("none", "cannot tell") else names[each.label], "strength": each.strength}
+        for each in found
+    ]
+    strong, weak = ([each for each in found if each.verdict == verdict] for verdict in ("shortcut", "weak"))
+    untested = [names[label] for label in max((each.untested for each in found), key=len, default=())]
+    values = {"value": max((each.strength for each in strong or weak), default=0.0), "limit": SHORTCUT_STRENGTH}
+    finding = Finding("clear", values | {"found": found, "untested": untested}, tables={"shortcuts": table})
+    if strong:  # a model never sees a column, which only warns that the classes were collected differently
+        return finding._replace(status="found", severity=0.85 if any(each.kind != "column" for each in strong) else 0.5)
+    if not found or any(each.verdict == "cannot tell" for each in found):
+        return finding._replace(status="not checked", gaps=["few"])
+    return finding._replace(gaps=["classes"] if untested else [])
+
+
 def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[Shortcut]:
     """One for each feature, strongest first. The images have at least two classes among them."""
     rows = np.arange(len(images))
@@ -45,7 +65,7 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
     tests = max(1, sum(cue.varies for cue in cues))
     associations = association([cue.features for cue in cues], labels, images, seed)
 
-    shortcuts = []
+    judged = []
     for cue, found in zip(cues, associations, strict=True):
         real = found.beyond_chance(tests)
         strong = real & (found.strength >= SHORTCUT_STRENGTH)
@@ -59,7 +79,7 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
         if real.any():
             verdict = "shortcut" if strong.any() else "context" if cue.kind == "border" else "weak"
         examples = _examples(found.scores[:, label], labels == label)
-        shortcuts.append(
+        judged.append(
             Shortcut(
                 feature=cue.name,
                 score=found.score,
@@ -73,9 +93,9 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
                 examples=[(int(rows[row]), "" if cue.values is None else str(cue.values[row])) for row in examples],
             )
         )
-    if any(each.kind in ("border", "backdrop") and each.verdict == "shortcut" for each in shortcuts):
-        shortcuts = [each for each in shortcuts if each.kind != "mark"]  # a frame marks every region
-    return sorted(shortcuts, key=lambda shortcut: (shortcut.verdict != "shortcut", -shortcut.strength))
+    if any(each.kind in ("border", "backdrop") and each.verdict == "shortcut" for each in judged):
+        judged = [each for each in judged if each.kind != "mark"]  # a frame marks every region
+    return sorted(judged, key=lambda shortcut: (shortcut.verdict != "shortcut", -shortcut.strength))
 
 
 def seen_part(shortcut: Shortcut, height: int, width: int) -> Array:

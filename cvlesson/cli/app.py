@@ -9,13 +9,13 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from cvlesson.cli import commands, streams
+from cvlesson.cli import commands, session
 from cvlesson.cli.options import SCORING, Options, option
-from cvlesson.cli.session import Session
-from cvlesson.core import parallel
-from cvlesson.core.errors import InputError
-from cvlesson.core.version import VERSION
+from cvlesson.cli.session import Session, showing_progress
 from cvlesson.ops.registry import Kind, operations
+from cvlesson.utils import parallel
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.version import VERSION
 
 # Each command, and the shared options that it has no use for.
 COMMANDS: dict[Callable[..., None], tuple[str, ...]] = {
@@ -60,7 +60,7 @@ def run(words: list[str]) -> None:
         words = ["show", *words[2:], "--", words[1]]  # or a negative index would be taken for an option
     if os.environ.get("NO_COLOR"):
         os.environ.pop("GITHUB_ACTIONS", None)  # for which Typer would colour its help all the same
-    streams.prepare()
+    session.prepare()
     try:
         build()(words, prog_name="cvlesson")
     except Exception:
@@ -111,7 +111,7 @@ def _wired(command: Callable[..., None]) -> Callable[..., None]:
         options = Options(**{parameter.name: values.pop(parameter.name) for parameter in shared})
         try:
             session = Session(command.__name__, options)
-            with streams.showing_progress(not options.quiet), parallel.using_jobs(options.jobs):
+            with showing_progress(not options.quiet), parallel.using_jobs(options.jobs):
                 command(session, **values)
         except InputError as error:
             _refuse(error)
@@ -124,7 +124,7 @@ def _wired(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _refuse(error: InputError) -> NoReturn:
-    streams.say("error:", error.cause)
+    session.say("error:", error.cause)
     if error.hint:
-        streams.say("hint:", error.hint)
+        session.say("hint:", error.hint)
     raise typer.Exit(2)

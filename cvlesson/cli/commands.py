@@ -10,10 +10,10 @@ from cvlesson import api
 from cvlesson.api import writing
 from cvlesson.cli.options import SPLITTING, Probes, Reprs, SavedSplit, Tries, option
 from cvlesson.cli.session import Session
-from cvlesson.core import shell
-from cvlesson.core.errors import InputError
 from cvlesson.export.code import as_code
 from cvlesson.export.output import FOLDER, Output
+from cvlesson.utils import quoting
+from cvlesson.utils.errors import InputError
 
 IMAGE_FORMS = (".npz", ".csv", FOLDER)
 ImagesOut = Annotated[
@@ -169,7 +169,7 @@ def augment(
             _write(answer, saved)
         _write(answer, split_file)
         shown = session.shown(answer.report)
-    session.finish(shown, code=code)
+    session.finish(shown, passed=answer.passed, code=code)
 
 
 def report(
@@ -192,7 +192,7 @@ def report(
     pictures = page is not None and page.suffix == ".html"
     answer = api.report(session.load(), try_ or (), recipe=session.recipe, pictures=pictures, **session.settings)
     if save and session.options.data:
-        steps = ["pip install timm", shell.joined(["python", str(save / "train.py")])]
+        steps = ["pip install timm", quoting.joined(["python", str(save / "train.py")])]
         answer = replace(answer, report=answer.report._replace(next_commands=steps))
     elif session.options.data and not out:
         steps = [f"{answer.report.next_commands[0]} --out report.html"]
@@ -210,7 +210,7 @@ def _finish(session: Session, answer: api.Answer, *outputs: Output | None, ascii
     shown = session.shown(answer.report)
     with session.outputs.writing():
         _write(answer, *outputs)
-    session.finish(shown, ascii_only=ascii_only)
+    session.finish(shown, passed=answer.passed, ascii_only=ascii_only)
 
 
 def _export_alone(session: Session, code: str, saved: Output | None) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from cvlesson.sources.read_options import ReadOptions
-from cvlesson.studies.dataset import DEFAULT_SEED
+from cvlesson.evaluation.dataset import DEFAULT_SEED
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.report.checks import CHECKS
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
@@ -100,11 +101,8 @@ SCORING = ("min_score", "against", "repeats")
 
 # Every table that some command gives, so that a mistyped --table is refused before the work starts.
 TABLES = (
-    *("data", "image", "classes", "sizes", "channels", "skipped", "groups", "duplicates", "conflicts"),
-    *("mislabelled", "quality", "shortcuts", "shift", "accuracy", "differences", "candidates", "gain", "result"),
-    *("advice", "learning_curve", "per_class", "broken", "labels", "slices", "benefit", "policy", "confirmation"),
-    "left_out",
-    *("overlaps", "label_noise"),
-    *("augmentation_gain", "pixel_values"),
-    *("leak", "gates"),
+    *("data", "image", "pixel_values", "classes", "sizes", "channels", "skipped", "accuracy", "differences", "gates"),
+    *("candidates", "gain", "result", "advice", "learning_curve", "per_class", "broken", "labels", "slices"),
+    *("benefit", "policy", "confirmation", "left_out", "augmentation_gain", "leak"),
+    *(name for code, check in CHECKS.items() for name in [table.name for table in check.tables] or [code]),
 )

@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import Array, Examples, Floats, Images, Indices, floats
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.pca import Sample
-from cvlesson.core.ridge import EXACT_ROWS, indicators
-from cvlesson.core.value_range import BYTE
+from cvlesson.data.image_set import ImageSet
+from cvlesson.evaluation.outcome import class_weights
 from cvlesson.features.extractor import cached_pixels
 from cvlesson.features.mixture import Mixture
 from cvlesson.features.network.model import Model
 from cvlesson.ops.apply import Stage, needs_images
 from cvlesson.ops.augmentation import NO_SETUP, Setup, copies_of
-from cvlesson.ops.recipe import Pipeline, Recipe
+from cvlesson.ops.probes import fit_probe
+from cvlesson.ops.recipe import Pipeline, Recipe, training_hashes
 from cvlesson.ops.registry import Call, positional_names
-from cvlesson.ops.training_hashes import training_hashes
+from cvlesson.utils.arrays import Array, Examples, Floats, Images, Indices
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.pca import Sample
+from cvlesson.utils.ridge import EXACT_ROWS
+from cvlesson.utils.value_range import BYTE
 
 Steps = tuple[Call | Recipe, ...]  # a saved recipe counts as one step
 
@@ -34,6 +35,20 @@ class Trial(NamedTuple):
     probe: Call
     setup: Setup = NO_SETUP
     copies: int = 1  # that the setup's random transforms make between them
+
+    @property
+    def threshold(self) -> float | None:
+        """The value that validation picks for the probe, where it has one."""
+        return next(iter(self.probe.options.values())) if self.probe.operation.candidates else None
+
+    @property
+    def probe_name(self) -> str:
+        return self.probe.name if self.probe.operation.candidates else str(self.probe)
+
+    @property
+    def steps(self) -> int:
+        """A leading resize is not counted, since every probe needs one in some form."""
+        return len(self.pipeline.calls) - (self.pipeline.leading_resize is not None)
 
 
 class _LazyFeatures:
@@ -60,20 +75,22 @@ class Fitter:
 
     def scores(self, trial: Trial, queries: ImageSet) -> Array:
         """Each query's score for each class. The queries' labels are not read."""
-        return class_scores(trial.probe, self.examples(trial)[0], self._features(trial, queries))
+        return fit_probe(trial.probe, self.examples(trial)[0])(self._features(trial, queries))
 
     def scores_in_folds(self, trial: Trial, folds: Array) -> Array:
         """Each training row's scores from a probe that saw neither its fold nor that fold's copies."""
         examples, origins = self.examples(trial)
-        in_folds = trial.probe.operation.in_folds
-        assert in_folds is not None
-        return in_folds(examples, folds[origins], **trial.probe.options)[: len(self.train)]
+        return trial.probe.run(train=examples).out_of_fold(folds[origins])[: len(self.train)]
 
     def preprocessed(self, pipeline: Pipeline) -> Images:
         """The training images after the pipeline."""
         steps = self._steps(pipeline)
-        if (steps, self.train) not in self._arrays:
-            self._name_failing_step(pipeline, steps)
+        for length in range(max(1, self._head_length(steps)), len(steps) + 1):
+            try:
+                self._sample(steps[:length], self.train)
+            except InputError as error:
+                places = [f"step {n} of " for n, call in enumerate(pipeline.calls, 1) if call is steps[length - 1]]
+                raise error.within("".join(places[:1]) + pipeline.text) from None
         return self._sample(steps, self.train).images
 
     def entering(self, pipeline: Pipeline, images: ImageSet) -> ImageSet:
@@ -105,8 +122,7 @@ class Fitter:
         if not isinstance(mixture, Mixture):  # a user's own probe
             return recipe
         if not trial.pipeline.fitted:  # such a probe gets no default letterbox, and resizes for itself
-            recipe.stages = recipe.stages[: len(self._trial_steps(trial))]
-            recipe.any_size = recipe.pipeline.leading_resize is None
+            recipe = recipe.on_originals(len(self._trial_steps(trial)))
         recipe.mixture = mixture
         return recipe
 
@@ -151,17 +167,6 @@ class Fitter:
         resizes = [isinstance(step, Call) and step.operation.resizes for step in steps]
         return resizes.index(True) + 1 if self.train.default_size and True in resizes else 0
 
-    def _name_failing_step(self, pipeline: Pipeline, steps: Steps) -> None:
-        typed = [word.split(":")[0].strip().lower() for word in pipeline.text.split(",")]
-        for length in range(max(1, self._head_length(steps)), len(steps) + 1):
-            try:
-                self._sample(steps[:length], self.train)
-            except InputError as error:
-                name = getattr(steps[length - 1], "name", None)
-                raise error.within(
-                    f"step {typed.index(name) + 1} of {pipeline.text}" if name in typed else pipeline.text
-                ) from None
-
     def _once[Value](self, store: dict[Hashable, Value], key: Hashable, make: Callable[[], Value]) -> Value:
         if key not in store:
             with self._locks.setdefault(key, threading.Lock()):
@@ -196,14 +201,6 @@ class Fitter:
 
         return self._once(self._arrays, (steps, images), make)
 
-    def _through(self, steps: Steps, images: ImageSet) -> Images:
-        """As `_sample`, for copies, which no other trial will want."""
-        head = self._head_length(steps)
-        values = self._lazily(steps[:head], images).pixels()
-        for length in range(head, len(steps)):
-            values = self._stage(steps[: length + 1])(values)
-        return values
-
     @staticmethod
     def _feature_key(probe: Call) -> tuple[Any, tuple[tuple[str, Any], ...]]:
         """Only the arguments that shape the features, so that probes that differ in the others share them."""
@@ -217,7 +214,7 @@ class Fitter:
         if operation.takes_originals:
             blocks = [self.feature_map(trial)(self._lazily(steps, each)) for each in (images, *copies)]
             return _joined(blocks)
-        blocks = [self._sample(steps, images).images, *(self._through(steps, copy) for copy in copies)]
+        blocks = [self._sample(steps, images).images, *(self._lazily(steps, copy).pixels() for copy in copies)]
         if not operation.prepare:
             return _joined(blocks)
         feature_map = self.feature_map(trial)
@@ -258,22 +255,6 @@ class Fitter:
             weights[:originals] = 0.5
             weights[originals:] = 0.5 * originals / (len(labels) - originals)
         return class_weights(labels, weights) if self.balanced else weights
-
-
-def class_scores(probe: Call, train: Examples, queries: Any) -> Array:
-    scores = np.asarray(probe.run(train=train, queries=queries))
-    if scores.shape == (len(queries),):  # a user's own probe may return its predictions
-        return indicators(scores, train.classes).astype(np.uint8)
-    if scores.shape != (len(queries), train.classes):
-        cause = f"{probe.name} returned shape {scores.shape} for {len(queries)} images"
-        raise InputError(cause, "return one label for each, or one score for each class")
-    return scores
-
-
-def class_weights(labels: Indices, weights: Floats) -> Floats:
-    """The same total weight, shared equally among the classes."""
-    totals = np.bincount(labels, weights)
-    return floats(weights * round(totals.sum()) / np.count_nonzero(totals) / totals[labels])
 
 
 def _joined(blocks: Sequence[Array]) -> Array:

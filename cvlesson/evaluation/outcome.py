@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import Array, Floats, Indices
+from cvlesson.data.image_set import ImageSet
+from cvlesson.ops.probes import class_ridge
+from cvlesson.utils.arrays import Array, Examples, Floats, Indices, floats
 
 # A class is rare with fewer held-out images than this, and under this share of the average class's count.
 _RARE_IMAGES, _RARE_SHARE = 5, 0.25
@@ -66,8 +68,8 @@ class Outcome(NamedTuple):
         return min(1.0, self.targets.mean(self.hits))
 
     @property
-    def merits(self) -> Array:
-        """Each true label's log-likelihood, from its margin; without margins, the hits."""
+    def log_likelihoods(self) -> Array:
+        """Of each true label, from its margin; without margins, the hits."""
         if self.margins is None:
             return self.hits.astype(float)
         margins = self.margins.astype(float)
@@ -117,6 +119,19 @@ def pooled(outcomes: Sequence[Outcome], *, same_rows: bool = False) -> Outcome:
     return Outcome(targets, predicted, _joined([outcome.margins for outcome in outcomes]))
 
 
+def cross_validated(images: ImageSet, features: Floats, folds: Array, *, balanced: bool, penalty: float) -> Outcome:
+    """Of kernel ridge on these features, each fold scored by the fit without it."""
+    labels, weights = images.labels, np.ones(len(images), np.float32)
+    train = Examples(features, labels, class_weights(labels, weights) if balanced else weights, len(images.classes), 0)
+    return Outcome.of(Targets(labels, images.groups, balanced), class_ridge(train, penalty).out_of_fold(folds))
+
+
 def _joined(arrays: Sequence[Array | None]) -> Array | None:
     known = [array for array in arrays if array is not None]
     return np.concatenate(known) if len(known) == len(arrays) else None
+
+
+def class_weights(labels: Indices, weights: Floats) -> Floats:
+    """The same total weight, shared equally among the classes."""
+    totals = np.bincount(labels, weights)
+    return floats(weights * round(totals.sum()) / np.count_nonzero(totals) / totals[labels])

@@ -4,14 +4,14 @@ The two distributions are summed here, since importing SciPy would double the ti
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import Array
 from cvlesson.evaluation.outcome import Outcome, Targets, rare_classes
+from cvlesson.utils.arrays import Array
 
 Verdict = Literal["helps", "hurts", "same", "cannot-tell"]
 
@@ -33,11 +33,17 @@ class Difference(NamedTuple):
     same: bool = False
 
 
+def mean(values: Iterable[float]) -> float:
+    """Exactly the value, where all are equal."""
+    listed = list(values)
+    return listed[0] if len(set(listed)) == 1 else math.fsum(listed) / len(listed)
+
+
 def estimate(repeats: Sequence[Outcome]) -> Estimate:
     """The score and its interval, which is no narrower than the images that did not leak allow."""
     if len({outcome.score for outcome in repeats}) > 1:  # repeats that all agree say no more than one
-        mean, margin, _ = _over_repeats([outcome.score for outcome in repeats], repeats[0].targets.overlap)
-        return Estimate(mean, max(0.0, mean - margin), min(1.0, mean + margin))
+        score, margin, _ = _over_repeats([outcome.score for outcome in repeats], repeats[0].targets.overlap)
+        return Estimate(score, max(0.0, score - margin), min(1.0, score + margin))
     outcome = repeats[0]
     whole = _balanced_estimate(outcome) if outcome.targets.balanced else _wilson(outcome)
     if outcome.targets.leaked is None:
@@ -118,9 +124,23 @@ def paired(hits: Array, baseline_hits: Array, targets: Targets) -> Difference:
     return Difference(delta, max(-1.0, delta - margin), min(1.0, delta + margin), p)
 
 
-def standard_error(values: Array, targets: Targets) -> float:
-    """Of `targets.mean(values)`."""
-    return math.sqrt(_variance(values, targets)[0])
+def likelihood_gain(outcome: Outcome, baseline: Outcome) -> tuple[float, float]:
+    """The gain in mean log-likelihood, which is steadier than a count of right predictions, and its standard error."""
+    gains = outcome.log_likelihoods - baseline.log_likelihoods
+    return baseline.targets.mean(gains), math.sqrt(_variance(gains, baseline.targets)[0])
+
+
+def is_worse(outcome: Outcome, other: Outcome, least: float = 0.0, *, by_likelihood: bool = False) -> bool:
+    """The one test that choices rest on: lower beyond noise, and by more than the `least` effect that matters.
+
+    The effect is in score, or else in log-likelihood. Either may show that it is beyond noise.
+    """
+    gain, error = likelihood_gain(outcome, other)
+    is_less_likely = -gain > 2 * error
+    if by_likelihood or other.score - outcome.score <= least:
+        return by_likelihood and is_less_likely and -gain > least
+    both_graded = outcome.margins is not None and other.margins is not None
+    return (both_graded and is_less_likely) or difference([outcome], [other]).p < 2 * ALPHA  # one-sided
 
 
 def mcnemar(gains: int, losses: int) -> float:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cvlesson.core import progress
-from cvlesson.core.data import SPLIT_NAMES, Array
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.parallel import slices, spread
-from cvlesson.core.value_range import UNIT
+from cvlesson.data.image_set import ImageSet
+from cvlesson.utils import progress
+from cvlesson.utils.arrays import SPLIT_NAMES, Array
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import slices, spread
+from cvlesson.utils.value_range import UNIT
 
 _MOST_BYTES = 80  # of one name; Windows allows a path 260 characters in all
 _TASK_ROWS = 256

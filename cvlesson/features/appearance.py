@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Array, Floats, Size, flat, floats
-from cvlesson.core.parallel import in_chunks
 from cvlesson.features.extractor import Extractor
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Array, Floats, Size, flat, floats
+from cvlesson.utils.parallel import in_chunks
 
 _SIDE = 32
 _DARK = 0.03  # added before the logarithm, so that noise near black stays small

@@ -17,10 +17,10 @@ from zlib import crc32
 
 import numpy as np
 
-from cvlesson.core.context import setting
-from cvlesson.core.data import Array, Indices
-from cvlesson.core.errors import InputError
-from cvlesson.core.parallel import allocate, slices
+from cvlesson.utils.arrays import Array, Indices
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import allocate, slices
+from cvlesson.utils.progress import setting
 
 DEFAULT_LIMIT_GB = 4.0
 _FILE = "features-1.sqlite"

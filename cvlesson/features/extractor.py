@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core import imaging, parallel, progress, workers
-from cvlesson.core.data import Array, Floats, Images, Indices, Size, floats
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.value_range import ValueRange
+from cvlesson.data import workers
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.cache import current_cache
+from cvlesson.utils import imaging, parallel, progress
+from cvlesson.utils.arrays import Array, Floats, Images, Indices, Size, floats
+from cvlesson.utils.value_range import ValueRange
 
 _TASK_ROWS = 16  # decoded and computed as one task, where that is slow
 _ROUND_ROWS = 512  # between two writes to the cache, which is all that an interrupted run loses
@@ -31,14 +32,14 @@ def extract(extractor: Extractor, images: ImageSet) -> Floats:
     """Each image's features, from the cache where it has them."""
     images = images.resized(extractor.size) if extractor.size else images
     work = partial(_features, extractor, images.value_range)
-    if extractor.cheap and images.store.is_in_memory:
+    if not images.is_worth_caching(is_cheap=extractor.cheap):
         return parallel.gather(lambda rows: work(images.take(rows)), len(images), images.chunk_rows)
     return cached(images, extractor.name + extractor.variant, work, "Computing features")
 
 
 def cached_pixels(images: ImageSet) -> Images:
     """`images.pixels()`, without decoding the originals again where the result is small."""
-    if images.store.is_in_memory or images.image(0).size > _CACHED_VALUES:
+    if not images.is_worth_caching(is_cheap=True) or images.image(0).size > _CACHED_VALUES:
         return images.pixels()
     return cached(images, "pixels", ImageSet.pixels, "Reading images")
 

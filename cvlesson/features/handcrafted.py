@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cvlesson.core.data import Floats, Size, flat, floats
 from cvlesson.features.extractor import Extractor
+from cvlesson.utils.arrays import Floats, Size, flat, floats
 
 _SIDE = 32
 _ORIENTATIONS, _HOG_CELLS = 9, 8

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import Floats
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.parallel import allocate
-from cvlesson.core.ridge import SPREAD_ROWS, Scaling, unit_spread
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.extractor import Extractor, extract
 from cvlesson.features.handcrafted import COLOUR, HOG
 from cvlesson.features.network.model import Model
+from cvlesson.utils.arrays import Floats
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import allocate
+from cvlesson.utils.ridge import SPREAD_ROWS, Scaling, unit_spread
 
 NETWORK = "network"
 _HANDCRAFTED = {"hog": HOG, "colour": COLOUR}

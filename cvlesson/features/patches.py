@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cvlesson.core import imaging, ridge
-from cvlesson.core.data import Floats, Images, Size, flat, floats
-from cvlesson.core.parallel import in_chunks
-from cvlesson.core.pca import Sample
-from cvlesson.core.random import generator
 from cvlesson.features.handcrafted import colour_histogram, soft_cells, soft_hog
+from cvlesson.utils import imaging, ridge
+from cvlesson.utils.arrays import Floats, Images, Size, flat, floats
+from cvlesson.utils.parallel import in_chunks
+from cvlesson.utils.pca import Sample
+from cvlesson.utils.random import generator
 
 _SIDE = 32  # larger images are averaged down to this many pixels squared
 _GRID = 4  # pooling cells a side

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Array
-from cvlesson.core.results import Picture
+from cvlesson.render.blocks import Picture
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Array
 
 LIT, BOX, BLOCK = (255, 176, 0), (0, 200, 255), (240, 240, 240)  # amber and cyan differ in every colour vision
 _UNLIT_RAMP = " ..::::---"  # the usual ramp, but fainter, so that lit pixels stand out

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import TEST, Array
+from cvlesson.evaluation.dataset import Dataset
 from cvlesson.lesson import drawings, glossary, inspection
 from cvlesson.lesson.blocks import CLASSES
-from cvlesson.studies.dataset import Dataset
+from cvlesson.utils.arrays import TEST, Array
 
 
 class PixelGrid(NamedTuple):
@@ -46,7 +46,7 @@ def exercises(dataset: Dataset) -> list[Exercise]:
 
 
 def _baseline(dataset: Dataset) -> Exercise:
-    tall, wide = np.bincount(dataset.images.labels[dataset.split.where(TEST)], minlength=len(CLASSES)).tolist()
+    tall, wide = np.bincount(dataset.images.labels[dataset.split.rows(TEST)], minlength=len(CLASSES)).tolist()
     answer = max(tall, wide) / (tall + wide)
     return Exercise(
         f"Of the test images, {tall:,} are tall and {wide:,} are wide. What is the best accuracy, from 0 to 1, of a "

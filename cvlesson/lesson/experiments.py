@@ -7,21 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.results import Block, Row, Section, Table, Text
+from cvlesson.data.image_set import ImageSet
+from cvlesson.data.split import Split
+from cvlesson.data.splitting import Sizes
 from cvlesson.evaluation import stats
-from cvlesson.evaluation.engine import Split
+from cvlesson.evaluation.dataset import MAX_REPEATS, Dataset, Study, run
+from cvlesson.evaluation.evaluator import Evaluator
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.evaluation.outcome import Outcome
-from cvlesson.evaluation.splitting import Sizes
-from cvlesson.lesson import glossary, inspection, presets
+from cvlesson.lesson import glossary, presets
 from cvlesson.lesson.chapters import copies
-from cvlesson.lesson.exact_labels import true_labels
 from cvlesson.lesson.facts import Cells, Chapter, Facts, Suggestion
+from cvlesson.lesson.presets import true_labels
 from cvlesson.ops.augmentation import NO_SETUP, Setup, copies_of
-from cvlesson.studies import wording
-from cvlesson.studies.dataset import MAX_REPEATS, Dataset, Findings, Study, run
+from cvlesson.render.blocks import Block, Table, Text
+from cvlesson.report import wording
+from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION, Row
 
 DATA_SETS = 10  # unless --repeats says otherwise: enough to bring a gain's standard error to about 0.005
 LEAKED_SETUPS = ("hflip+vflip", "shift", "brightness")
@@ -44,18 +45,18 @@ class Leak(NamedTuple):
 
     def measure(self, dataset: Dataset) -> list[LeakScores]:
         fresh = dataset.repeat(MAX_REPEATS).images  # further on than any repeat, so none of its images is in one
-        proper = dataset.split.test([self.trial._replace(setup=setup) for setup in self.setups])
+        proper = dataset.evaluator.test([self.trial._replace(setup=setup) for setup in self.setups])
         scores = []
         for setup, split_first in zip(self.setups, proper, strict=True):
             leaky = _split_after_copying(dataset, setup, fresh)
             scores.append(LeakScores(split_first, leaky.test([self.trial])[0], leaky.validate([self.trial])[0]))
         return scores
 
-    def present(self, dataset: Dataset, repeats: Sequence[list[LeakScores]]) -> Findings:
+    def conclude(self, dataset: Dataset, repeats: Sequence[list[LeakScores]]) -> Table:
         rows: list[Row] = []
         differences = []
         for setup, *runs in zip(self.setups, *repeats, strict=True):
-            means = {name: wording.mean(getattr(each, name).score for each in runs) for name in LeakScores._fields}
+            means = {name: stats.mean(getattr(each, name).score for each in runs) for name in LeakScores._fields}
             rows.append({"setup": setup.text, **means})
             differences.append(stats.difference([each.augment_first for each in runs], [each.fresh for each in runs]))
         rows = [row | judged for row, judged in zip(rows, wording.judged(differences), strict=True)]
@@ -65,10 +66,10 @@ class Leak(NamedTuple):
         headers |= {"fresh": "new images", "delta": "excess", "verdict": "inflated"}
         title = f"Test score, as the mean over {dataset.repeats:,} data sets"
         caption = "New images: the copy-first model, on images it has no copy of. Excess: copy first minus that."
-        return Findings(Section("", [Table("leak", title, rows, caption, wording.SIGNED, brief, headers=headers)]))
+        return Table("leak", title, rows, caption, wording.SIGNED, brief, headers=headers)
 
 
-class LearningCurve(NamedTuple):
+class GainBySize(NamedTuple):
     """Scores each setup against no copies, from few labels to many."""
 
     trial: Trial
@@ -76,23 +77,22 @@ class LearningCurve(NamedTuple):
 
     def measure(self, dataset: Dataset) -> list[list[Outcome]]:
         trials = [self.trial._replace(setup=setup) for setup in (NO_SETUP, *self.setups)]
-        return [dataset.split.slices(count, 1, shuffle=False)[0].test(trials) for count in LABEL_COUNTS]
+        return [dataset.evaluator.slices(count, 1, shuffle=False)[0].test(trials) for count in LABEL_COUNTS]
 
-    def present(self, dataset: Dataset, repeats: Sequence[list[list[Outcome]]]) -> Findings:
+    def conclude(self, dataset: Dataset, repeats: Sequence[list[list[Outcome]]]) -> Table:
         rows: list[Row] = []
         differences = []
         for number, setup in enumerate(self.setups, 1):
             for count, *runs in zip(LABEL_COUNTS, *repeats, strict=True):
                 plain, augmented = [each[0] for each in runs], [each[number] for each in runs]
-                row: Row = {"setup": setup.text, "labels": count, "none": wording.mean(each.score for each in plain)}
-                rows.append(row | {"augmented": wording.mean(each.score for each in augmented)})
+                row: Row = {"setup": setup.text, "labels": count, "none": stats.mean(each.score for each in plain)}
+                rows.append(row | {"augmented": stats.mean(each.score for each in augmented)})
                 differences.append(stats.difference(augmented, plain))
         rows = [row | judged for row, judged in zip(rows, wording.judged(differences), strict=True)]
         headers = {"setup": "copies", "labels": "images", "none": "without", "augmented": "with", "delta": "gain"}
         title = f"Score on {CURVE_TEST_IMAGES:,} test images, as the mean over {dataset.repeats:,} data sets"
         brief = [wording.without(row, "verdict") for row in rows]
-        table = Table("augmentation_gain", title, rows, glossary.INTERVAL, wording.SIGNED, brief, headers=headers)
-        return Findings(Section("", [table]))
+        return Table("augmentation_gain", title, rows, glossary.INTERVAL, wording.SIGNED, brief, headers=headers)
 
 
 def leak(facts: Facts) -> Chapter:
@@ -130,7 +130,7 @@ def size(facts: Facts) -> Chapter:
     trial, setups = _asked(facts, CURVE_SETUPS)
     dataset, sizes = facts.dataset, Sizes.parse(f"{LABEL_COUNTS[-1]}/0/{CURVE_TEST_IMAGES}")
     larger = presets.dataset(dataset.seed, None, sizes, dataset.metric, dataset.repeats)
-    table = _measured(larger, LearningCurve(trial, setups))
+    table = _measured(larger, GainBySize(trial, setups))
     rows: list[Cells] = list(table.rows)
     question = (
         f"Do copies help as much with {LABEL_COUNTS[-1]:,} labelled images as with {LABEL_COUNTS[0]}? "
@@ -167,16 +167,13 @@ _NEXT_OF_SIZE = (copies.PAGE, Suggestion("Rank the transforms over many data set
 
 def _asked(facts: Facts, default_setups: Sequence[str]) -> tuple[Trial, list[Setup]]:
     """The procedure that chapter 4 used, and the student's setups or else these."""
-    result = facts.result("augment")
-    known = {pipeline.text: pipeline for pipeline in facts.question.pipelines}
-    pipeline = known.get(result["repr"]) or inspection.pipeline(result["repr"])
-    trial = inspection.tuned(facts.dataset, pipeline, inspection.probe(result["probe"]))
+    assert facts.augmented
     given = facts.question._replace(setups=[setup for setup in facts.question.setups if setup.augmentations])
     setups = []
     for setup in given.or_else([], [], default_setups).setups:
         exact = [each._replace(true_labels=true_labels) if each.relabel else each for each in setup.augmentations]
         setups.append(setup._replace(augmentations=tuple(exact)))
-    return trial, setups
+    return facts.augmented._replace(setup=NO_SETUP), setups
 
 
 def _margin(row: Cells) -> float:
@@ -184,20 +181,17 @@ def _margin(row: Cells) -> float:
 
 
 def _measured(dataset: Dataset, study: Study) -> Table:
-    (findings,) = run(dataset if dataset.repeats > 1 else replace(dataset, repeats=DATA_SETS), [study])
-    (table,) = findings.section.blocks
-    assert isinstance(table, Table)
-    return table
+    return run(dataset if dataset.repeats > 1 else replace(dataset, repeats=DATA_SETS), [study])[0]
 
 
-def _split_after_copying(dataset: Dataset, setup: Setup, fresh: ImageSet) -> Split:
+def _split_after_copying(dataset: Dataset, setup: Setup, fresh: ImageSet) -> Evaluator:
     """The mistake: every image is copied, then all are split at random. The fresh images stand as validation."""
     images = dataset.images
     made = [images, *(copy for copy, _ in copies_of(images, setup, dataset.seed, 1))]
-    splits = np.where(np.isin(dataset.splits, (TRAIN, TEST)), dataset.splits, UNUSED)
+    splits = np.where(np.isin(dataset.split.parts, (TRAIN, TEST)), dataset.split.parts, UNUSED)
     splits = np.random.default_rng(dataset.seed % 2**64).permutation(np.tile(splits, len(made)))
     splits = np.concatenate([splits, np.full(len(fresh), VALIDATION)])
     pixels = np.concatenate([each.pixels() for each in (*made, fresh)])
     labels = np.concatenate([each.labels for each in (*made, fresh)])
-    pooled = ImageSet.of(pixels, labels, images.classes, value_range=images.value_range)
-    return Split(pooled, splits, dataset.seed, dataset.balanced, independent=True)
+    pooled = ImageSet.of(pixels, labels, images.classes, value_range=images.value_range, splits=splits)
+    return Evaluator(Split(pooled, dataset.seed), dataset.balanced, independent=True)

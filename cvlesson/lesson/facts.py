@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from cvlesson.core.results import Block, Report, Table, tables_in
-from cvlesson.core.shell import command_line
-from cvlesson.studies.dataset import Dataset
-from cvlesson.studies.questions import Question
+from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.fitting import Trial
+from cvlesson.render.blocks import Block, Report, Table, tables_in
+from cvlesson.selection.question import Question
+from cvlesson.utils.quoting import command_line
 
 Cells = dict[str, Any]
 
@@ -39,6 +40,7 @@ class Facts:
     report: Report
     dataset: Dataset
     question: Question
+    augmented: Trial | None = None  # the procedure that chapter 4 used
 
     @cached_property
     def rows(self) -> dict[str, list[Cells]]:

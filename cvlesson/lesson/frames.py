@@ -1,17 +1,19 @@
-"""Every state of the page's threshold slider, computed by the engine. The page's script only draws them."""
+"""What the page draws: the frames of its slider, and chapter 2's comparison on many fresh data sets."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import Array
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
+from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson import drawings, glossary, inspection, presets
 from cvlesson.lesson.blocks import CLASSES
 from cvlesson.ops.registry import Call
-from cvlesson.studies.dataset import Dataset
+from cvlesson.render.blocks import Chart
+from cvlesson.utils.arrays import Array
 
 IMAGES = 6
 NO_TRANSFORM = "none"
@@ -66,3 +68,68 @@ def _frame(dataset: Dataset, name: str, threshold: float, shown: ImageSet, lit: 
         "says": [CLASSES[label] for label in predicted],
         "right": (predicted == shown.labels).astype(int).tolist(),
     }
+
+
+PROBES = ("mean", "threshold")
+MOST_DATA_SETS, FEWEST_DATA_SETS = 200, 10
+IMAGE_BUDGET = 80_000  # over all the data sets, which takes about a second
+BIN = 0.025  # of a score
+
+
+class Changes(NamedTuple):
+    """How far norm moves one probe's test score from raw, on each data set."""
+
+    probe: str
+    values: Array
+
+    @property
+    def falls(self) -> int:
+        return int((self.values < 0).sum())
+
+    @property
+    def rises(self) -> int:
+        return int((self.values > 0).sum())
+
+    @property
+    def in_words(self) -> str:
+        ties = len(self.values) - self.falls - self.rises
+        return (
+            f"The {glossary.probe_name(self.probe)} falls in {self.falls} of them, rises in {self.rises} and "
+            f"ties in {ties}; its average change is {self.values.mean():+.4f}."
+        )
+
+
+def changes(dataset: Dataset) -> list[Changes]:
+    count = min(MOST_DATA_SETS, max(FEWEST_DATA_SETS, IMAGE_BUDGET // len(dataset.images)))
+    measured = np.array([_change(replace(dataset, repeats=count).repeat(number + 1)) for number in range(count)])
+    return [Changes(probe, values) for probe, values in zip(PROBES, measured.T, strict=True)]
+
+
+def histograms(found: Sequence[Changes]) -> list[Chart]:
+    """On one axis, with a line at no change."""
+    every = np.concatenate([each.values for each in found])
+    first, last = min(-1, int(np.floor(every.min() / BIN)) - 1), max(1, int(np.ceil(every.max() / BIN)) + 1)
+    edges = np.arange(first, last + 1) * BIN
+    return [
+        Chart(
+            "histogram",
+            f"The {glossary.probe_name(each.probe)}",
+            "data sets",
+            (),
+            np.histogram(each.values, edges)[0].tolist(),
+            marked=[-first],
+            caption="Right of the line, norm helped.",
+            positions=edges.tolist(),
+            across="change in test score, from raw to norm",
+        )
+        for each in found
+    ]
+
+
+def _change(dataset: Dataset) -> list[float]:
+    found = []
+    for probe in map(inspection.probe, PROBES):
+        trials = [inspection.tuned(dataset, inspection.pipeline(name), probe) for name in ("raw", "norm")]
+        before, after = dataset.evaluator.test(trials)
+        found.append(after.score - before.score)
+    return found

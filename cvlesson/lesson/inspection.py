@@ -5,22 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core import imaging
-from cvlesson.core.data import TRAIN, Array
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.results import Picture
-from cvlesson.core.value_range import BYTE, ValueRange
+from cvlesson.data.image_set import ImageSet
+from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson import blocks
-from cvlesson.lesson.exact_labels import moved_masks
+from cvlesson.lesson.presets import moved_masks
 from cvlesson.ops.augmentation import transformed
 from cvlesson.ops.parsing import parse_call, parse_pipelines
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
-from cvlesson.studies import wording
-from cvlesson.studies.dataset import Dataset
-from cvlesson.studies.selection import candidates, first_best, validated
-from cvlesson.studies.thumbnails import picture
+from cvlesson.render.blocks import Picture
+from cvlesson.report.evidence import picture
+from cvlesson.selection import candidates
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import TRAIN, Array
+from cvlesson.utils.value_range import BYTE, ValueRange
 
 MOST_INSPECTED = 1000  # training images: plenty to pick examples from
 
@@ -71,28 +70,26 @@ def dark_to_bright(dataset: Dataset, count: int) -> ImageSet:
 
 
 def first_training_images(dataset: Dataset) -> ImageSet:
-    return dataset.images.take(dataset.split.where(TRAIN)[:MOST_INSPECTED])
+    return dataset.images.take(dataset.split.rows(TRAIN)[:MOST_INSPECTED])
 
 
 def represented(dataset: Dataset, steps: Pipeline, images: ImageSet) -> Represented:
-    recipe = dataset.split.fitter.recipe(steps)
+    recipe = dataset.evaluator.fitter.recipe(steps)
     return Represented(recipe.transform(images.pixels(), BYTE), recipe.output_range)
 
 
 def tuned(dataset: Dataset, steps: Pipeline, call: Call) -> Trial:
     """The probe with the threshold that validation chooses, if it has one to choose."""
-    trials = candidates(dataset, [steps], [call])
-    return first_best(validated(dataset.split, trials)).trial if len(trials) > 1 else trials[0]
+    return candidates.tuned(dataset, [steps], [call])
 
 
 def threshold_of(trial: Trial) -> float:
-    threshold = wording.threshold_of(trial)
-    assert threshold is not None
-    return threshold
+    assert trial.threshold is not None
+    return trial.threshold
 
 
 def predictions(dataset: Dataset, trial: Trial, images: ImageSet) -> Array:
-    return dataset.split.fitter.scores(trial, images).argmax(axis=1)
+    return dataset.evaluator.fitter.scores(trial, images).argmax(axis=1)
 
 
 def copies(dataset: Dataset, call: Call, images: ImageSet, copy: int = 0) -> ImageSet:

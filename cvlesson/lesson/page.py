@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from cvlesson.core.results import Report, tables_in
+from cvlesson.evaluation.dataset import Dataset, Study, run
 from cvlesson.lesson import exercises, frames, glossary, inspection, predictions, story
 from cvlesson.lesson.facts import Facts, Suggestion
+from cvlesson.render.blocks import Report, tables_in
 from cvlesson.render.html import environment
-from cvlesson.studies.dataset import Dataset, Study, run
-from cvlesson.studies.description import Description
-from cvlesson.studies.questions import Question
-from cvlesson.studies.stages import stages
+from cvlesson.report.data import Description
+from cvlesson.report.stages import stages
+from cvlesson.selection.question import Question
 
 PIPELINE = "blur:3,otsu,center,whiten:16"  # the meter-reading stages, at the size of the lesson's images
 FURTHER = (
@@ -32,7 +32,7 @@ def lesson_page(report: Report, dataset: Dataset) -> str:
         representations=glossary.REPRESENTATIONS,
         transforms=frames.TRANSFORMS,
         pipeline=PIPELINE,
-        stages=stages(facts.dataset.split.fitter, inspection.image_at(dataset, 0), inspection.pipeline(PIPELINE)),
+        stages=stages(facts.dataset.evaluator.fitter, inspection.image_at(dataset, 0), inspection.pipeline(PIPELINE)),
         exercises=exercises.exercises(facts.dataset),
         tables=[table for table in tables_in(report.sections) if table.rows],
         seed=dataset.seed,

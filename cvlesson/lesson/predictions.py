@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cvlesson.core.results import Block, Gallery, Picture, Table, Text
-from cvlesson.lesson import drawings, experiments, glossary, inspection, luck
+from cvlesson.lesson import drawings, experiments, frames, glossary, inspection
 from cvlesson.lesson.blocks import CLASSES
 from cvlesson.lesson.chapters import choosing, close_up, copies, representations, task
 from cvlesson.lesson.exercises import PixelGrid
 from cvlesson.lesson.facts import Facts
+from cvlesson.render.blocks import Block, Gallery, Picture, Table, Text
 
 BOX_ZOOM = 8  # so that a box is a thin line
 _MOVES = ("It clearly rises", "It changes no more than picking other test images might change it", "It clearly falls")
@@ -168,7 +168,7 @@ def the_copies(facts: Facts) -> PageChapter:
 
 
 def _luck(facts: Facts, before: float, after: float) -> Prediction:
-    mean, threshold = found = luck.changes(facts.dataset)
+    mean, threshold = found = frames.changes(facts.dataset)
     count = len(mean.values)
     answer = (mean.falls < 0.8 * count) + (mean.falls < 0.2 * count)
     moral = "One data set can show a change that the next one reverses, so repeat before you believe it."
@@ -179,7 +179,7 @@ def _luck(facts: Facts, before: float, after: float) -> Prediction:
         "way. In how many of them does it fall?",
         ("In nearly all (80% or more)", "In some, and not in others", "In few (under 20%)"),
         answer,
-        [Text(f"{mean.in_words} {threshold.in_words} {moral}"), *luck.histograms(found)],
+        [Text(f"{mean.in_words} {threshold.in_words} {moral}"), *frames.histograms(found)],
     )
 
 

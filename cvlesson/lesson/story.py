@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cvlesson.core.errors import unknown
-from cvlesson.core.results import Block, Code, Report, Section, Table, Text, tables_in
+from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson import experiments
 from cvlesson.lesson.chapters import choosing, close_up, copies, representations, task
 from cvlesson.lesson.facts import Chapter, Facts, Suggestion
-from cvlesson.studies.dataset import Dataset
-from cvlesson.studies.questions import Question
+from cvlesson.render.blocks import Block, Code, Report, Section, Table, Text, tables_in
+from cvlesson.selection.question import Question
+from cvlesson.utils.errors import unknown
 
 TITLE = "From pixels to numbers"
 WIDTH = 80  # the lesson is laid out for a terminal this wide
@@ -22,12 +23,18 @@ _LAST_SUGGESTIONS = (
 )
 
 
-def told(report: Report, dataset: Dataset | None, question: Question, options: Mapping[str, Any]) -> Report:
+def told(
+    report: Report,
+    dataset: Dataset | None,
+    question: Question,
+    options: Mapping[str, Any],
+    augmented: Trial | None = None,
+) -> Report:
     """`dataset` is None for `generate`, which keeps no images. `options` are the command's own."""
     if dataset is None:
         chapter = task.generated(next(table for table in tables_in(report.sections) if table.name == "data"))
         return _bound(report, [chapter], chapter.suggestions, options)
-    chapters = _chapters(Facts(report, dataset, question), options)
+    chapters = _chapters(Facts(report, dataset, question, augmented), options)
     if options.get("experiment"):
         report = report._replace(main=next(block.name for block in chapters[0].evidence if isinstance(block, Table)))
     suggestions = chapters[0].suggestions if len(chapters) == 1 else _LAST_SUGGESTIONS

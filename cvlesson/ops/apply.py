@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Array, Floats, Images, floats
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import Edit, ImageSet
-from cvlesson.core.parallel import CHUNK_VALUES, allocate, fill, gather, rows_per_chunk, slices
-from cvlesson.core.pca import PRODUCT_VALUES, Projection
-from cvlesson.core.random import Draws
-from cvlesson.core.value_range import ValueRange
+from cvlesson.data.image_set import Edit, ImageSet
 from cvlesson.ops.registry import Call
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Array, Floats, Images, floats
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import CHUNK_VALUES, allocate, fill, gather, rows_per_chunk, slices
+from cvlesson.utils.pca import PRODUCT_VALUES, Projection
+from cvlesson.utils.random import Draws
+from cvlesson.utils.value_range import ValueRange
 
 _LEAST_DECODED_SIDE = 256  # with twice a resize's target, what a JPEG is reduced to at most; recipes rely on it
 

@@ -12,12 +12,12 @@ from zlib import crc32
 
 import numpy as np
 
-from cvlesson.core.data import Array, Images, Indices
-from cvlesson.core.image_set import Edit, ImageSet
-from cvlesson.core.random import Draws
-from cvlesson.core.value_range import ValueRange
+from cvlesson.data.image_set import Edit, ImageSet
 from cvlesson.ops.apply import applied
 from cvlesson.ops.registry import Call, Operation
+from cvlesson.utils.arrays import Array, Images, Indices
+from cvlesson.utils.random import Draws
+from cvlesson.utils.value_range import ValueRange
 
 RELABEL = ":relabel"
 

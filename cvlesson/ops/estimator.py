@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvlesson.core.data import Array, Images
-from cvlesson.core.errors import unknown
+from cvlesson.utils.arrays import Array, Images
+from cvlesson.utils.errors import unknown
 
 _CONTAINERS = ("default", "pandas", "polars")
 

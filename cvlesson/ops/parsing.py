@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from cvlesson.core.errors import InputError, counted, unknown
 from cvlesson.ops.augmentation import NO_SETUP, RELABEL, Augmentation, Setup
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call, Kind, Operation, Parameter, find, operations
+from cvlesson.utils.errors import InputError, counted, unknown
 
 MAX_CANDIDATES = 1000
 MAX_CHAIN = 32

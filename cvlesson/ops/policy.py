@@ -11,12 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvlesson.core.data import Array, Images, Indices, Size, as_batch
-from cvlesson.core.errors import InputError, a_few, check_format, unknown
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.random import Draws
-from cvlesson.core.value_range import OVERSHOOT, ValueRange, range_of
-from cvlesson.core.version import VERSION
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.network.runtime import IMAGENET_MEAN, IMAGENET_STD
 from cvlesson.ops.augmentation import (
     Augmentation,
@@ -31,6 +26,11 @@ from cvlesson.ops.augmentation import (
 )
 from cvlesson.ops.parsing import MAX_CHAIN, parse_call
 from cvlesson.ops.registry import MAX_SIDE, Call
+from cvlesson.utils.arrays import Array, Images, Indices, Size, as_batch
+from cvlesson.utils.errors import InputError, a_few, check_format, unknown
+from cvlesson.utils.random import Draws
+from cvlesson.utils.value_range import OVERSHOOT, ValueRange, range_of
+from cvlesson.utils.version import VERSION
 
 FORMAT, FORMAT_VERSION = "cvlesson-policy", 2
 HELPS, STANDARD = "measured to help", "standard, no harm found"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from hashlib import blake2b
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,16 +14,16 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Array, Images, Size, as_batch, flat, floats
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import ANY_SIDE, Edit, ImageSet
-from cvlesson.core.value_range import BYTE, STANDARD, WORD, ValueRange, range_of
-from cvlesson.core.version import VERSION
+from cvlesson.data.image_set import ANY_SIDE, Edit, ImageSet, stacked
 from cvlesson.features.mixture import Mixture
-from cvlesson.ops.apply import Stage, least_side
+from cvlesson.ops.apply import Stage
 from cvlesson.ops.estimator import FrozenTransformer
 from cvlesson.ops.registry import Call
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Array, Images, Size, as_batch, flat, floats
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.value_range import BYTE, STANDARD, WORD, ValueRange, range_of
+from cvlesson.utils.version import VERSION
 
 FORMAT, FORMAT_VERSION = "cvlesson-recipe", 2
 STAGE_ARRAYS = ("mean", "scale", "axes")
@@ -89,6 +90,11 @@ class Recipe(FrozenTransformer):
         """The same recipe, stopping before any features are extracted."""
         return replace(self, mixture=None) if self.mixture else self
 
+    def on_originals(self, count: int) -> Recipe:
+        """Its first steps alone, which leave the images their own sizes unless one of them is a resize."""
+        stages = self.stages[:count]
+        return replace(self, stages=stages, any_size=not (stages and stages[0].call.operation.resizes))
+
     @property
     def pipeline(self) -> Pipeline:
         return Pipeline.of([stage.call for stage in self.stages])._replace(fitted=self)
@@ -107,57 +113,57 @@ class Recipe(FrozenTransformer):
         return self.stages[-1].output_range if self.stages else self.levels
 
     def transform(self, images: Given, levels: tuple[float, float] | None = None) -> Images:
-        """Apply every step to N×H×W[×C] images, or to a list of images of any sizes. Flat rows give flat rows."""
+        """Applies every step, and extracts the features if it has any.
+
+        Args:
+            images: N×H×W[×C], N×C×H×W, or a list of images of any sizes. Flat rows give flat rows.
+            levels: The values of black and white, where the images' type does not tell them.
+
+        Example:
+            >>> load_recipe("recipe.npz").transform(photos).shape
+        """
         is_mixed = isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1
         batches = [np.asarray(one)[None] for one in images] if is_mixed else [np.asarray(images)]  # type: ignore[union-attr]
-        done = [self._features(self._preprocess(self._batch(batch), levels)) for batch in batches]
-        values = np.concatenate(done) if is_mixed else done[0]
+        values = stacked([self.lazily(self._as_set(batch, levels)).pixels() for batch in batches])
         is_flat = self.flattens or self.mixture or batches[0].ndim == 2
         return self._as_output(flat(values)) if is_flat else values
 
-    def lazily(self, images: ImageSet, *, own_range: bool = True) -> ImageSet:
-        """The set with every step applied as it is read. Without `own_range`, each image's type gives its range.
+    def lazily(self, images: ImageSet) -> ImageSet:
+        """The one way through a recipe: value range, size, channels, steps and features.
 
-        Features are extracted at once, so that they come from the cache and match those that were scored.
+        Steps run as the images are read. Features are extracted at once, so that they come from the cache.
         """
-        if self.mixture:
-            rows = self.mixture(self.steps_only.lazily(images, own_range=own_range))
-            return images.loaded(rows[:, None, :, None]).edited(Edit(None, _flattened, None, False), STANDARD)
-        self.check_depth(images)
-        has_own_range = images.value_range == self.levels and (own_range or self.levels == BYTE)
-        if self.any_size and has_own_range and images.channels == self.shape[2]:
-            for stage in self.stages:  # with nothing to conform, the steps keep their keys in the cache
-                images = stage.lazily(images)
+        self._check_depth(images)
+        if images.value_range != self.levels:
+            to_levels = partial(_to_levels, self.levels, BYTE if images.value_range == BYTE else None)
+            images = images.edited(Edit("levels", to_levels, ANY_SIDE, False), self.levels)
+        stages = list(self.stages)
+        if self.resize and self.pipeline.leading_resize:
+            images = stages.pop(0).lazily(images)
+        elif self.resize and (images.shapes != self.shape[:2]).any():
+            images = Stage(self.resize, self.levels).lazily(images)
+        if images.channels != self.shape[2]:
+            images = images.edited(
+                Edit(f"channels:{self.shape[2]}", partial(_to_channels, self.shape[2]), ANY_SIDE, False)
+            )
+        for stage in stages:
+            images = stage.lazily(images)
+        if not self.mixture:
             return images
-        known = own_range and (self.eight_bit or images.value_range == BYTE)
-        edit = partial(_preprocess, self, images.value_range if known else None)
-        side = least_side(self.resize) if self.resize else None if self.stages else ANY_SIDE
-        return images.edited(Edit(None, edit, side, False), self.output_range)
+        return images.loaded(self.mixture(images)[:, None, :, None]).edited(
+            Edit(None, _flattened, None, False), STANDARD
+        )
 
-    def check_depth(self, images: ImageSet) -> None:
+    def _check_depth(self, images: ImageSet) -> None:
         """A file of 16 bits does not say how many of them are used, so a set must fill about as many as before."""
-        if images.store.dtype.char != "H" or images.edits or images.history != "":
+        if images.store.dtype.char != "H" or images.edits or images.history != "" or not len(images):
             return
         white = WORD.white if self.eight_bit else self.levels.white
         brightest = images.store.extremes(images.indices)[:, 1]
-        if np.median(brightest) > white or (self.levels != images.value_range and brightest.max() <= white / 16):
+        are_all_dark = len(images) > 2 and self.levels != images.value_range and brightest.max() <= white / 16
+        if np.median(brightest) > white or are_all_dark:
             cause = f"the images' values reach {brightest.max():,}, where the recipe takes {white:,.0f} for white"
             raise InputError(f"{cause}: their bit depth differs", "convert them, or make a recipe on such images")
-
-    def conform(self, images: Images, levels: tuple[float, float] | None = None) -> Images:
-        """Images at this recipe's size, channels and value range."""
-        if levels or images.dtype == np.uint8:
-            ranges = np.array([levels or BYTE])
-        else:
-            ranges = np.array([range_of(image, self.levels) for image in images])
-        if self.resize and (self.pipeline.leading_resize or images.shape[1:3] != self.shape[:2]):
-            images = Stage(self.resize, self.levels)(images)
-        if images.shape[3] != self.shape[2]:
-            images = imaging.luma(images) if self.shape[2] == 1 else images.repeat(3, axis=3)
-        if (ranges == self.levels).all():
-            return images
-        black, white = ranges.T[:, :, None, None, None]
-        return (floats(images) - floats(black)) * floats(self.levels.span / (white - black)) + self.levels.black
 
     def flat(self) -> Recipe:
         """The same recipe, giving one flat row an image, as scikit-learn's estimators expect."""
@@ -182,24 +188,14 @@ class Recipe(FrozenTransformer):
         with Path(file).open("wb") if isinstance(file, str | PathLike) else nullcontext(file) as opened:
             np.savez(opened, header=json.dumps(header), **arrays)
 
-    def _batch(self, given: Array) -> Images:
+    def _as_set(self, given: Array, levels: tuple[float, float] | None) -> ImageSet:
+        """With no history the set has no key, so arrays that pass through leave nothing in the cache."""
         height, width, channels = self.shape
         if given.ndim == 2 and given.shape[1] == math.prod(self.shape):
             planes = given.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
-            return as_batch(planes if self.planar_rows else given.reshape(-1, *self.shape))
-        return as_batch(given[..., None] if given.shape[1:] == (height, width) and channels == 1 else given)
-
-    def _preprocess(self, images: Images, levels: tuple[float, float] | None) -> Images:
-        values = self.conform(images, levels)
-        for stage in self.stages[1:] if self.pipeline.leading_resize else self.stages:
-            values = stage(values)
-        return values
-
-    def _features(self, images: Images) -> Images:
-        if not self.mixture:
-            return images
-        # With no history the set has no key, so arrays that pass through leave nothing in the cache.
-        return self.mixture(ImageSet.of(images, value_range=self.steps_only.output_range, history=None))
+            given = planes if self.planar_rows else given.reshape(-1, *self.shape)
+        batch = as_batch(given[..., None] if given.shape[1:] == (height, width) and channels == 1 else given)
+        return ImageSet.of(_to_levels(self.levels, levels, batch), value_range=self.levels, history=None)
 
 
 def _described(mixture: Mixture) -> dict[str, Any]:
@@ -215,5 +211,33 @@ def _flattened(images: Images, digests: Array) -> Images:
     return flat(images)
 
 
-def _preprocess(recipe: Recipe, value_range: ValueRange | None, images: Images, digests: Array) -> Images:
-    return recipe._preprocess(images, value_range)
+def _to_levels(target: ValueRange, known: tuple[float, float] | None, images: Images, digests: object = None) -> Images:
+    """Where their range is not known, each image's is judged alone."""
+    known = known or (BYTE if images.dtype == np.uint8 else None)
+    ranges = np.array([known] if known else [range_of(image, target) for image in images])
+    if (ranges == target).all():
+        return images
+    black, white = ranges.T[:, :, None, None, None]
+    return (floats(images) - floats(black)) * floats(target.span / (white - black)) + target.black
+
+
+def _to_channels(channels: int, images: Images, digests: Array) -> Images:
+    return imaging.luma(images) if channels == 1 else images.repeat(3, axis=3)
+
+
+_MOST = 256
+
+
+def training_hashes(recipe: Recipe, train: ImageSet) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_hashes(recipe, train.take(slice(None, None, len(train) // _MOST + 1)))))
+
+
+def was_fitted_on_any(recipe: Recipe, images: ImageSet) -> bool:
+    return bool(recipe.fitted_on) and not set(recipe.fitted_on).isdisjoint(_hashes(recipe, images))
+
+
+def _hashes(recipe: Recipe, images: ImageSet) -> list[str]:
+    """Of the pixels at the recipe's size."""
+    resize = recipe.resize or Call("step", "letterbox", (Size(recipe.shape[1], recipe.shape[0]),))
+    batches = Stage(resize, images.value_range).lazily(images).batches()
+    return [blake2b(floats(image).data, digest_size=8).hexdigest() for _, batch in batches for image in batch]

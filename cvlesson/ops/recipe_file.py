@@ -9,17 +9,17 @@ from zlib import error as ZlibError
 
 import numpy as np
 
-from cvlesson.core.data import floats
-from cvlesson.core.errors import InputError, check_format
-from cvlesson.core.pca import Projection
-from cvlesson.core.ridge import Scaling
-from cvlesson.core.value_range import ValueRange
 from cvlesson.features.mixture import Component, Mixture, extractor_of
 from cvlesson.features.network.model import load_model
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.recipe import FORMAT, FORMAT_VERSION, STAGE_ARRAYS, Recipe
 from cvlesson.ops.registry import MAX_SIDE
+from cvlesson.utils.arrays import floats
+from cvlesson.utils.errors import InputError, check_format
+from cvlesson.utils.pca import Projection
+from cvlesson.utils.ridge import Scaling
+from cvlesson.utils.value_range import ValueRange
 
 MAX_BYTES = 4 << 30
 

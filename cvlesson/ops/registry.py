@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints, overload
 
-from cvlesson.core.data import Size
-from cvlesson.core.errors import InputError, unknown
-from cvlesson.core.value_range import ValueRange
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.errors import InputError, unknown
+from cvlesson.utils.value_range import ValueRange
 
 Kind = Literal["step", "transform", "probe"]
 Argument = int | float | str | Size | None
@@ -81,7 +81,7 @@ class Operation:
     moves: bool = False  # a transform that moves pixels, and so boxes too
     prepare: Callable[..., Any] | None = None  # makes a probe's map from images to features, from train, seed or model
     takes_originals: bool = False  # a probe whose `prepare` and map take an `ImageSet`, with no default resize
-    in_folds: Callable[..., Any] | None = None  # a probe's shortcut to the scores of every fold
+    is_ridge: bool = False  # a probe that returns a `KernelRidge`, whose one factorization scores every fold
     candidates: Callable[..., list[float]] | None = None  # of a probe's first argument, from the training images
 
     @property

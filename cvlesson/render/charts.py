@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from cvlesson.core.results import Chart
+from cvlesson.render.blocks import Chart
 from cvlesson.render.formatting import printable
 
 INK, ACCENT, FAINT = "#33404d", "#1f6feb", "#c5ccd4"

@@ -9,9 +9,9 @@ from rich.color import Color
 from rich.style import Style
 from rich.text import Text
 
-from cvlesson.core.data import Array
-from cvlesson.core.results import Chart, Picture
+from cvlesson.render.blocks import Chart, Picture
 from cvlesson.render.formatting import printable, printable_lines
+from cvlesson.utils.arrays import Array
 
 RAMP = " .:-=+*#%@"
 GAP = 3  # columns between two pictures

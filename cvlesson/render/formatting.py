@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cvlesson.core.results import Cell, Row, Table
+from cvlesson.render.blocks import Table
+from cvlesson.utils.arrays import Cell, Row
 
 # Control characters, bidirectional overrides, and the stand-ins for bytes of a file name that are not text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cvlesson.core.data import Array
-from cvlesson.core.results import Block, Chart, Gallery, Problem, Report, Section, Table
 from cvlesson.render import charts, pixels
+from cvlesson.render.blocks import Block, Chart, Gallery, Problem, Report, Section, Table
 from cvlesson.render.formatting import TONES, Grid, grid, printable
+from cvlesson.utils.arrays import Array
 
 MOST_BYTES = 4_800_000  # under the 5 MB that mail and issue trackers take
 PHONE_CHARACTERS = 44  # what a table can hold side by side at 390 pixels

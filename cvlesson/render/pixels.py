@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from cvlesson.core.data import Array, Size
-from cvlesson.core.results import Block, Chart, Gallery, Picture
+from cvlesson.render.blocks import Block, Chart, Gallery, Picture
 from cvlesson.render.formatting import printable, printable_lines
+from cvlesson.utils.arrays import Array, Size
 
 TINY = 96  # pixels a side, up to which a picture is stored without loss and enlarged without smoothing
 FEW_COLOURS = 16  # a mask or a drawing, which JPEG would smear

@@ -5,9 +5,9 @@ import io
 import json
 import re
 
-from cvlesson.core.results import SCHEMA, Block, Code, Gallery, Problem, Report, Table, Text, Topic, tables_in
-from cvlesson.core.spreadsheet import inert
+from cvlesson.render.blocks import SCHEMA, Block, Code, Gallery, Problem, Report, Table, Text, Topic, tables_in
 from cvlesson.render.formatting import column_names, grid, printable
+from cvlesson.utils.quoting import inert
 
 MOST_ROWS = 250  # of a table in Markdown; GitHub refuses a job summary over 1 MB
 DRAWING_WIDTH = 80

@@ -1,48 +1,31 @@
 """Decides which images share a source, from every kind of evidence. docs/grouping.md explains the method."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from cvlesson.checks.grouping.communities import SAME_PICTURE, communities
-from cvlesson.checks.grouping.confirmation import Compared, confirmed
-from cvlesson.checks.grouping.likeness import Neighbours, coherence, neighbours_of, network_view, pixel_views
-from cvlesson.checks.grouping.partitions import (
-    WHOLE_CLASS,
-    class_shares,
-    dissolved,
-    divided,
-    joined,
-    numbered,
-    sizes_of,
+from cvlesson.checks.grouping.likeness import (
+    SAME_PICTURE,
+    Neighbours,
+    coherence,
+    communities,
+    neighbours_of,
+    network_view,
+    pixel_views,
 )
-from cvlesson.checks.grouping.proposals import proposals
-from cvlesson.core import progress
-from cvlesson.core.data import Array, Indices
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.store import digests_of
+from cvlesson.checks.grouping.names import Compared, confirmed, proposals
+from cvlesson.data.groups import WHOLE_CLASS, Grouping, class_shares, dissolved, divided, joined, numbered, sizes_of
+from cvlesson.data.image_set import ImageSet
+from cvlesson.data.store import digests_of
 from cvlesson.features.appearance import APPEARANCE
 from cvlesson.features.extractor import Extractor, cached, extract
+from cvlesson.utils import progress
+from cvlesson.utils.arrays import Array, Indices
+from cvlesson.utils.imaging import SMALL_SIDE
 
 _FEWEST_IMAGES = 6  # with fewer, nothing shows how far apart unrelated images lie
 _FEWEST_PIXELS = 16  # smaller images resemble each other by accident
 _MOST_BRIDGED = 3  # a picture found in more named sources is a placeholder or a title card
 _ONE_PICTURE = 0.97  # a class's coherence; clothes and digits stay under 0.8
 _BULK = 0.4  # of the set: with larger groups there would be fewer than three to split
-
-
-class Grouping(NamedTuple):
-    groups: Indices
-    named: Indices  # the groups that the user, a column, a path or EXIF tags gave
-    copies: Indices  # identical images share a number, unless they are blank
-    reasons: tuple[str, ...]  # the evidence that made groups
-    checked: tuple[str, ...]  # the kinds of evidence that were looked at
-    one_source: tuple[int, ...] = ()  # classes that look like one source each, and were not kept whole
-    nearest: Indices | None = None  # each image's most similar other, where images were compared
-
-    @property
-    def evidence(self) -> str:
-        return "; ".join(self.reasons)
 
 
 def group(images: ImageSet, network: Extractor | None, given_as: str | None = None) -> Grouping:
@@ -105,7 +88,7 @@ def _same_pixels(images: ImageSet, near: Neighbours) -> Indices:
     """A large JPEG's digest is of its bytes, so a retagged copy shows only when both are decoded in full."""
     is_close = (near.cosines[:, 0] > SAME_PICTURE) & (images.shapes == images.shapes[near.rows[:, 0]]).all(axis=1)
     digests, rows = images.digests.copy(), np.union1d(np.flatnonzero(is_close), near.rows[is_close, 0])
-    if len(rows) and not images.store.is_in_memory:
+    if len(rows) and images.shapes.max() > SMALL_SIDE:
         digests[rows] = cached(images.take(rows), "digests", _pixel_digests, "Comparing copies")
     return numbered(digests)
 

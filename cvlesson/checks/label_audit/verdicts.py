@@ -12,16 +12,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cvlesson.checks.label_audit.descriptors import MAX_ROWS, SAMPLE_ROWS, working_sample
 from cvlesson.checks.label_audit.evidence import LEAST_RECALL, Effect, Originals, Pair
-from cvlesson.checks.label_audit.subset import MAX_ROWS, SAMPLE_ROWS, working_sample
-from cvlesson.core import progress
-from cvlesson.core.data import Array, Indices
-from cvlesson.core.errors import counted
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.parallel import jobs, spread, using_jobs
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.network.model import Model
 from cvlesson.ops.augmentation import is_random
 from cvlesson.ops.registry import Call
+from cvlesson.utils import progress
+from cvlesson.utils.arrays import Array, Indices
+from cvlesson.utils.errors import counted
+from cvlesson.utils.parallel import jobs, spread, using_jobs
 
 MIN_IMAGES, MIN_GROUPS = 10, 2  # of a class; cross-validation needs a group to train on and one to hold out
 MIN_SEPARATION = 0.4  # an AUC of 0.7, from which the probe tells two classes apart
@@ -35,13 +35,13 @@ OVERLAP, LARGE_OVERLAP = 0.05, 0.2  # lost separation; the larger is above what 
 OVERLAP_RATIO = 5  # how far a break must exceed the overlap of the real classes, and the drift may exceed a collision
 NEAR, NEAR_CENTRED = 0.85, 0.65  # just beyond handwritten 6 and 9 under a half turn, and a slanted meter's
 
-Verdict = Literal["becomes", "suspect", "no-break-found", "cannot-tell"]
+AuditVerdict = Literal["becomes", "suspect", "no-break-found", "cannot-tell"]
 
 
-class Finding(NamedTuple):
+class ClassVerdict(NamedTuple):
     call: Call
     label: int
-    verdict: Verdict
+    verdict: AuditVerdict
     becomes: int | None = None  # the class that it turns into, or drifts toward
     share: float | None = None  # of the class's images
     remappable: bool = False  # practically the whole class turns into `becomes`
@@ -54,18 +54,18 @@ class Finding(NamedTuple):
         return self.verdict == "cannot-tell" and self.becomes is None
 
 
-def audit(images: ImageSet, calls: Sequence[Call], model: Model | None, seed: int) -> list[Finding]:
+def audit(images: ImageSet, calls: Sequence[Call], model: Model | None, seed: int) -> list[ClassVerdict]:
     """One finding for each call and class, in that order."""
     too_small = _too_small(images)
     labels = np.flatnonzero([not reason for reason in too_small])
-    found: dict[tuple[Call, int], Finding] = {}
+    found: dict[tuple[Call, int], ClassVerdict] = {}
     if calls and 2 <= len(labels) <= MAX_ROWS // MIN_IMAGES:
         rows, sample = working_sample(images, model, seed)
         judged = np.flatnonzero(np.isin(sample.labels, labels))
         with progress.task("Auditing labels", len(calls)) as advance, progress.listening(None):
             judge = _Judge(Originals(sample.take(judged), model, seed), rows[judged])
 
-            def findings(call: Call) -> list[Finding]:
+            def findings(call: Call) -> list[ClassVerdict]:
                 results = judge.findings(call)
                 advance(1)
                 return results
@@ -75,7 +75,7 @@ def audit(images: ImageSet, calls: Sequence[Call], model: Model | None, seed: in
                 found = {(each.call, each.label): each for results in spread(findings, calls) for each in results}
     otherwise = "no other class to compare it with" if len(labels) < 2 else f"over {MAX_ROWS // MIN_IMAGES} classes"
     return [
-        found.get((call, label), Finding(call, label, "cannot-tell", reason=reason or otherwise))
+        found.get((call, label), ClassVerdict(call, label, "cannot-tell", reason=reason or otherwise))
         for call in calls
         for label, reason in enumerate(too_small)
     ]
@@ -147,14 +147,14 @@ class _Judge:
         # Bonferroni's correction: a drift one way has a chance in every class to pass for a break.
         self.sure_z = -NormalDist().inv_cdf(NormalDist().cdf(-SIGNIFICANT) * 2 / len(z))
 
-    def findings(self, call: Call) -> list[Finding]:
+    def findings(self, call: Call) -> list[ClassVerdict]:
         if not self.above_chance:
-            return [Finding(call, label, "cannot-tell", reason="the probe is at chance") for label in self.labels]
+            return [ClassVerdict(call, label, "cannot-tell", reason="the probe is at chance") for label in self.labels]
         effect = Effect(self.real, call)
         return [self._finding(effect, a) for a in range(len(self.labels))]
 
-    def _finding(self, effect: Effect, a: int) -> Finding:
-        finding = Finding(effect.call, self.labels[a], "no-break-found", share=0.0)
+    def _finding(self, effect: Effect, a: int) -> ClassVerdict:
+        finding = ClassVerdict(effect.call, self.labels[a], "no-break-found", share=0.0)
         pairs = {b: effect.pair(a, b) for b in self._rivals(effect, a)}
         pairs = {b: pair for b, pair in pairs.items() if pair.separation >= MIN_SEPARATION}
 

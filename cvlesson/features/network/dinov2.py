@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cvlesson.core.data import Array
 from cvlesson.features.network.graph import INPUT, RUNTIME_DOMAIN, Graph
+from cvlesson.utils.arrays import Array
 
 SIDE = 112
 _PATCH, _WIDTH, _HEADS, _BLOCKS = 14, 384, 6, 12

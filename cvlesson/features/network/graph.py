@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cvlesson.core.data import Array
+from cvlesson.utils.arrays import Array
 
 INPUT = "images"
 RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's fused operators

@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cvlesson.core.data import Array
-from cvlesson.core.errors import InputError
-from cvlesson.core.progress import task
 from cvlesson.features.network.dinov2 import build_dinov2
 from cvlesson.features.network.mobilenet import build_mobilenet
 from cvlesson.features.network.runtime import OnnxNetwork
+from cvlesson.utils.arrays import Array
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.progress import task
 
 WEIGHTS_FILE = "model.safetensors"
 _GRAPH_VERSION = 1  # raise it when a builder's output changes: stored graphs and cached features are keyed by it

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cvlesson.core.data import Array
 from cvlesson.features.network.graph import INPUT, Graph
+from cvlesson.utils.arrays import Array
 
 # For each stage after the first: its blocks, the stride of its first block, and its activation.
 _STAGES = ((2, 2, "Relu"), (3, 2, "Relu"), (4, 2, "HardSwish"), (2, 1, "HardSwish"), (3, 2, "HardSwish"))

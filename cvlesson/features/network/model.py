@@ -4,14 +4,13 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from cvlesson.core.data import Size
-from cvlesson.core.errors import InputError
 from cvlesson.features.extractor import Extractor
 from cvlesson.features.network.dinov2 import SIDE
 from cvlesson.features.network.hub import DINOV2, MOBILENET, Published, file_digest, published_network
-from cvlesson.features.network.onnx_file import USUAL_SIDE, read_onnx
-from cvlesson.features.network.runtime import Colour, OnnxNetwork
+from cvlesson.features.network.runtime import USUAL_SIDE, Colour, OnnxNetwork, read_onnx
 from cvlesson.features.network.timm_models import TimmNetwork, read_timm
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.errors import InputError
 
 MOST_FOR_DINOV2 = 50_000  # images, about 16 core-minutes; past it `auto` takes MobileNet, nine times as fast
 _LEAST_SIDE = 32  # most networks halve their input five times

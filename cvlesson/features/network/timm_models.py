@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from cvlesson.core.data import Floats
-from cvlesson.core.errors import InputError, missing_extra, unknown
 from cvlesson.features.network.hub import ModelUnavailable
 from cvlesson.features.network.runtime import Colour, normalised, pooled
+from cvlesson.utils.arrays import Floats
+from cvlesson.utils.errors import InputError, missing_extra, unknown
 
 _LARGEST_SIDE = 224  # some transformers are trained at 518, which takes a second an image on a CPU
 

@@ -1,9 +1,9 @@
 """Chapter 3: settings are chosen on validation, and test is read once."""
 
-from cvlesson.core.results import Block, Table, Text
 from cvlesson.lesson import glossary
 from cvlesson.lesson.chapters import task
 from cvlesson.lesson.facts import Cells, Chapter, Facts, Suggestion
+from cvlesson.render.blocks import Block, Table, Text
 
 TITLE = "3. Choosing a setting: how, without fooling yourself?"
 BAR = 30  # characters for a score of 1

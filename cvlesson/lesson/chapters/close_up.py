@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.core.data import TRAIN
-from cvlesson.core.errors import counted
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.results import Block, Gallery, Picture, Text, tables_in
-from cvlesson.core.value_range import ValueRange
+from cvlesson.data.image_set import ImageSet
+from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson import drawings, glossary, inspection
 from cvlesson.lesson.blocks import CLASSES
@@ -18,9 +15,12 @@ from cvlesson.lesson.facts import Chapter, Facts, Suggestion
 from cvlesson.ops.augmentation import is_random
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
-from cvlesson.studies.dataset import Dataset
-from cvlesson.studies.stages import stages
-from cvlesson.studies.thumbnails import picture
+from cvlesson.render.blocks import Block, Gallery, Picture, Text, tables_in
+from cvlesson.report.evidence import picture
+from cvlesson.report.stages import stages
+from cvlesson.utils.arrays import TRAIN
+from cvlesson.utils.errors import counted
+from cvlesson.utils.value_range import ValueRange
 
 RANDOM_COPIES = 2  # beside the original, as many as fit 80 columns
 WHY_MEANS_FAIL = (
@@ -78,7 +78,7 @@ def rule_at_work(dataset: Dataset, image: ImageSet, trial: Trial, zoom: int = 2)
 
 def class_means(dataset: Dataset, pipeline: Pipeline) -> list[Picture]:
     """The mean training image of each label, on one scale."""
-    train = dataset.split.fitter.train
+    train = dataset.evaluator.fitter.train
     values = inspection.represented(dataset, pipeline, train).values
     means = {label: values[train.labels == label].mean(axis=0) for label in np.unique(train.labels).tolist()}
     scale = ValueRange(min(float(mean.min()) for mean in means.values()), max(float(m.max()) for m in means.values()))
@@ -111,7 +111,7 @@ def _numbers(facts: Facts, index: int) -> Part:
 def _steps(facts: Facts, index: int, pipelines: Sequence[Pipeline]) -> Part:
     dataset = facts.dataset
     image = inspection.image_at(dataset, index)
-    evidence = [block for pipeline in pipelines for block in stages(dataset.split.fitter, image, pipeline)]
+    evidence = [block for pipeline in pipelines for block in stages(dataset.evaluator.fitter, image, pipeline)]
     calls = dict.fromkeys(call for pipeline in pipelines for call in pipeline.calls)
     if calls:
         evidence.append(Text(" ".join(f"{call}: {glossary.summary_of('step', call.name)}." for call in calls)))
@@ -137,7 +137,7 @@ def _probe(dataset: Dataset, index: int, pipelines: Sequence[Pipeline], call: Ca
         said.append(f"{predicted} on {pipeline.text}, which is {'right' if predicted == label else 'wrong'}")
         shown = inspection.represented(dataset, pipeline, image)
         if shown.values.ndim != 4:
-            evidence += stages(dataset.split.fitter, image, pipeline)
+            evidence += stages(dataset.evaluator.fitter, image, pipeline)
         elif call.name == "threshold":
             evidence.append(Gallery("", [("", rule_at_work(dataset, image, trial))], exact=True))
         else:
@@ -151,7 +151,7 @@ def _probe(dataset: Dataset, index: int, pipelines: Sequence[Pipeline], call: Ca
         conclusion += " It sees the block only where the threshold lies between the background and the block."
     elif call.name == "mean":
         evidence.append(Text(f"The means are drawn with their contrast raised. {WHY_MEANS_FAIL}"))
-    if call.name != "threshold" and dataset.splits[index] == TRAIN:
+    if call.name != "threshold" and dataset.split.parts[index] == TRAIN:
         conclusion += " It learned from this very image, so only test images can score it fairly."
     other = "mean" if call.name == "threshold" else "threshold"
     suggestions = [

@@ -2,9 +2,9 @@
 
 from statistics import fmean
 
-from cvlesson.core.results import Block, Table, Text
 from cvlesson.lesson import glossary
 from cvlesson.lesson.facts import Cells, Chapter, Facts, Suggestion
+from cvlesson.render.blocks import Block, Table, Text
 
 TITLE = "4. Augmentation: which changed copies keep their label?"
 QUESTION = (

@@ -1,9 +1,9 @@
 """Chapter 2: the same procedures on the same images, under several representations."""
 
-from cvlesson.core.results import Block, Gallery, Table, Text
 from cvlesson.lesson import drawings, glossary, inspection
 from cvlesson.lesson.chapters.close_up import WHY_MEANS_FAIL
 from cvlesson.lesson.facts import Cells, Chapter, Facts, Suggestion
+from cvlesson.render.blocks import Block, Gallery, Table, Text
 
 TITLE = "2. Representations: does it matter how a pixel becomes a number?"
 NEAR_BASELINE = 0.1  # a score within this of the baseline is called near it
@@ -127,7 +127,7 @@ def first_data_set(facts: Facts) -> str:
     trials = [
         inspection.tuned(facts.dataset, inspection.pipeline(n), inspection.probe("mean")) for n in ("raw", "norm")
     ]
-    before, after = (outcome.score for outcome in facts.dataset.split.test(trials))
+    before, after = (outcome.score for outcome in facts.dataset.evaluator.test(trials))
     alone = f"On the first data set alone it {glossary.movement(before, after)}"
     overall = _difference(facts, "norm", "mean")
     if overall["low"] <= after - before <= overall["high"]:

@@ -1,10 +1,10 @@
 """Chapter 1: the task, and an image as numbers."""
 
-from cvlesson.core.data import TRAIN
-from cvlesson.core.results import Block, Gallery, Table, Text
 from cvlesson.lesson import drawings, glossary, inspection
 from cvlesson.lesson.blocks import CLASSES, SIDE
 from cvlesson.lesson.facts import Cells, Chapter, Facts, Suggestion
+from cvlesson.render.blocks import Block, Gallery, Table, Text
+from cvlesson.utils.arrays import TRAIN
 
 EXAMPLES = 3  # of each label: as many as fit 80 columns at two characters a pixel
 TITLE = "1. The task: is the block wide or tall?"
@@ -38,7 +38,7 @@ def chapter(facts: Facts, index: int) -> Chapter:
 def overview(facts: Facts) -> Chapter:
     """For `show` with no index: a few images of each label."""
     dataset = facts.dataset
-    train = dataset.split.where(TRAIN)
+    train = dataset.split.rows(TRAIN)
     strips = []
     for label, name in enumerate(CLASSES):
         chosen = train[dataset.images.labels[train] == label][:EXAMPLES]

@@ -1,5 +1,5 @@
 """Preprocessing steps, a file per family."""
 
-from cvlesson.ops.steps import centre_crop, filters, fitted, histogram, intensity, size
+from cvlesson.ops.steps import filters, fitted, intensity, size
 
-__all__ = ["centre_crop", "filters", "fitted", "histogram", "intensity", "size"]
+__all__ = ["filters", "fitted", "intensity", "size"]

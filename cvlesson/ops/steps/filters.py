@@ -5,10 +5,10 @@ from typing import Annotated
 
 import numpy as np
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Array, Floats, Images, flat, floats
-from cvlesson.core.value_range import UNIT, ValueRange
 from cvlesson.ops.registry import Param, step
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Array, Floats, Images, flat, floats
+from cvlesson.utils.value_range import UNIT, ValueRange
 
 KernelSize = Annotated[int, Param("Kernel side", min=1, max=99, odd=True, pixels=True)]
 ORIENTATIONS = 9

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import numpy as np
 
-from cvlesson.core.data import Array, Floats, floats
-from cvlesson.core.errors import InputError, counted
-from cvlesson.core.pca import Projection, Sample, Spectrum, whitening
-from cvlesson.core.value_range import STANDARD, ValueRange
 from cvlesson.ops.registry import Param, step
+from cvlesson.utils.arrays import Array, Floats, floats
+from cvlesson.utils.errors import InputError, counted
+from cvlesson.utils.pca import Projection, Sample, Spectrum, whitening
+from cvlesson.utils.value_range import STANDARD, ValueRange
 
 DEFAULT_COMPONENTS = 32
 WHITENING_FLOOR = 1e-6

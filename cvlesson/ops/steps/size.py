@@ -5,11 +5,11 @@ from typing import Annotated
 
 import numpy as np
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Floats, Images, Size, floats
-from cvlesson.core.errors import InputError
 from cvlesson.ops.registry import MAX_SIDE, Param, step
-from cvlesson.ops.steps.histogram import otsu
+from cvlesson.ops.steps.intensity import otsu
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Floats, Images, Size, floats
+from cvlesson.utils.errors import InputError
 
 DEFAULT_SIZE = Size(32, 32)
 Target = Annotated[Size, Param("Width and height", min=1, max=MAX_SIDE)]
@@ -72,3 +72,13 @@ def deskew(images: Images, out: Floats) -> Floats:
     linear = np.tile(np.eye(2), (len(images), 1, 1))
     linear[:, 0, 1] = (across / np.where(along > 1e-2 * mass[:, 0], along, np.inf)).clip(-1, 1)
     return imaging.warp(images, imaging.about_centre(linear, images), ground, out)
+
+
+@step(resizes=True)
+def centre_crop(images: Images, *, size: Target = DEFAULT_SIZE) -> Floats:
+    """Fill a size with the middle of the image, keep its aspect ratio, and cut off the rest."""
+    height, width = images.shape[1:3]
+    scale = min(height / size.height, width / size.width)
+    rows, columns = max(1, round(size.height * scale)), max(1, round(size.width * scale))
+    top, left = (height - rows) // 2, (width - columns) // 2
+    return imaging.resize(images[:, top : top + rows, left : left + columns], size)

@@ -5,11 +5,11 @@ from typing import Annotated
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Array, Floats, Images, Size, floats
-from cvlesson.core.random import Draws
 from cvlesson.ops.registry import Param, transform
 from cvlesson.ops.steps.size import resize
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Array, Floats, Images, Size, floats
+from cvlesson.utils.random import Draws
 
 LEAST_ERASED = 0.02  # share of the area; this and the count of attempts are torchvision's
 _BOX_ATTEMPTS = 10

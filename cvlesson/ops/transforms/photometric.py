@@ -4,12 +4,12 @@ from typing import Annotated
 
 import numpy as np
 
-from cvlesson.core import imaging
-from cvlesson.core.data import Array, Floats, Images, floats
-from cvlesson.core.random import Draws
-from cvlesson.core.value_range import BYTE, UNIT, ValueRange
 from cvlesson.ops.registry import Param, transform
 from cvlesson.ops.steps.filters import KernelSize
+from cvlesson.utils import imaging
+from cvlesson.utils.arrays import Array, Floats, Images, floats
+from cvlesson.utils.random import Draws
+from cvlesson.utils.value_range import BYTE, UNIT, ValueRange
 
 # TrivialAugment's operations on tone, at about its strengths: the most change in a factor, the bits that are kept, and
 # the share of white above which values are inverted. Its sharpening is left out: that depends on the image's size.

@@ -1,1 +1,0 @@
-"""Arrays in, values out. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""The image store, the data set, its groups and its split."""

@@ -1,0 +1,250 @@
+"""Runs candidates, transforms and repeats: here, or on a Dask cluster, through the same function."""
+
+import io
+import itertools
+import logging
+import operator
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any, Literal
+
+from cvlesson.data.image_set import ImageSet
+from cvlesson.utils import parallel, progress
+from cvlesson.utils.errors import InputError, missing_extra
+from cvlesson.utils.progress import Advance, setting
+from cvlesson.utils.version import VERSION
+
+# Threads suit work that is mostly large array operations; processes suit many tiny ones, which hold the GIL.
+Spread = Literal["serial", "threads", "processes"]
+
+_cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+
+
+@contextmanager
+def using_cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    with connected(address) as cluster, setting(_cluster, cluster):
+        yield
+
+
+def on_cluster() -> bool:
+    return _cluster.get() is not None
+
+
+def cluster_cores() -> int:
+    cluster = _cluster.get()
+    return cluster.cores if cluster else 0
+
+
+def distribute[Shared, Item, Result](
+    work: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Sequence[Item],
+    title: str,
+    local: Spread = "threads",
+    *,
+    travels: bool = True,
+) -> list[Result]:
+    """`work(shared, item)` for each item, in order. `work` is a named function, so that it can travel.
+
+    Work that needs this machine's files or its feature cache does not travel. It stays here, and sends the
+    decoding and embedding that it needs to the cluster.
+    """
+    cluster = _cluster.get()
+    with progress.task(title, len(items)) as advance:
+        if cluster and travels:
+            return cluster.map(work, shared, items, advance)
+
+        def counted(item: Item) -> Result:
+            with progress.listening(None):
+                result = work(shared, item)
+            advance(1)
+            return result
+
+        if local == "processes" and parallel.jobs() > 1 and _may_fork():
+            return _in_processes(partial(work, shared), items, advance)
+        return parallel.spread(counted, items) if local == "threads" else [counted(item) for item in items]
+
+
+def _may_fork() -> bool:
+    """Only on Linux, and beside no thread that may hold a lock. Any other start costs more than it saves."""
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
+def _in_processes[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], advance: progress.Advance
+) -> list[Result]:
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    results: list[Result] = []
+    pool = ProcessPoolExecutor(parallel.jobs(), get_context("fork"), _follow_parent)
+    try:
+        with parallel.using_jobs(1), progress.listening(None):  # the workers are forked here, and inherit these
+            futures = [pool.submit(_each, work, items[rows]) for rows in parallel.slices(len(items), 25)]
+        for future in futures:
+            results += future.result()
+            advance(len(future.result()))
+    except BrokenExecutor:
+        raise InputError("a worker process was killed, perhaps for lack of memory", "try --jobs 1") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
+def _follow_parent() -> None:
+    """The parent answers Ctrl-C. If it is killed, its workers would wait for ever."""
+    from multiprocessing import parent_process
+
+    def end_with(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=end_with, args=[parent_process()], daemon=True).start()
+
+
+def _each[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [work(item) for item in items]
+
+
+CONNECT_SECONDS = 3
+WORKER_SECONDS = 20  # how long to wait for a worker, when the cluster has none
+_START = "start one with `dask scheduler`, and workers with `dask worker ADDRESS`"
+
+
+class Cluster:
+    """Work travels as bytes under functions of the standard library, so only workers need cvlesson installed."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._sent_images: dict[ImageSet, Any] = {}
+        self._last_sent: tuple[Any, Any, Any] = None, None, None
+
+    @property
+    def cores(self) -> int:
+        with self._failures_named():
+            return sum(self._client.nthreads().values())
+
+    def map(self, work: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], advance: Advance) -> list[Any]:
+        with self._failures_named():
+            last_work, last_shared, job = self._last_sent
+            if work is not last_work or shared is not last_shared:  # a network is sent once for all its rounds
+                job = self._send(work, shared)
+                self._last_sent = work, shared, job
+            # Left to itself, Dask may queue every task on the one worker that holds the job.
+            seats = [worker for worker, threads in self._client.nthreads().items() for _ in range(threads)]
+            places = itertools.cycle([{"workers": [seat], "allow_other_workers": True} for seat in seats] or [{}])
+            futures = [self._submit(operator.call, job, pickle.dumps(item), **next(places)) for item in items]
+            return [self._result(future, advance) for future in futures]
+
+    @contextmanager
+    def _failures_named(self) -> Iterator[None]:
+        from distributed import KilledWorker
+
+        try:
+            yield
+        except ImportError as error:
+            hint = "install cvlesson on every worker, with the same extras"
+            raise InputError(f"a worker of the cluster at {self._address} failed: {error}", hint) from None
+        except Exception as error:
+            is_the_clusters = isinstance(error, OSError | RuntimeError | KilledWorker | CancelledError)
+            if self._client.status == "running" and not is_the_clusters:
+                raise  # the work's own, such as an InputError
+            raise InputError(f"the cluster at {self._address} failed: {error}", "check its logs") from None
+
+    def _result(self, future: Any, advance: Advance) -> Any:
+        staffed = time.monotonic()
+        while time.monotonic() - staffed < WORKER_SECONDS:
+            try:
+                result = pickle.loads(future.result(timeout=1))
+            except TimeoutError:
+                staffed = time.monotonic() if self._client.nthreads() else staffed
+            else:
+                advance(1)
+                return result
+        raise InputError(f"the cluster at {self._address} has no workers", _START)
+
+    def _send(self, work: Callable[[Any, Any], Any], shared: Any) -> Any:
+        """Images travel once, as tasks: unlike scattered data, a task outlives the worker that holds it."""
+        needed: list[Any] = []
+
+        def reference(value: object) -> int | None:
+            if not isinstance(value, ImageSet):
+                return None
+            if value not in self._sent_images:
+                self._sent_images[value] = self._loaded(value)
+            needed.append(self._sent_images[value])
+            return len(needed) - 1
+
+        packed = io.BytesIO()
+        pickler = type("Packer", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})
+        pickler(packed).dump((work, shared))
+        return self._submit(operator.call, self._loaded(_job), VERSION, packed.getvalue(), *needed)
+
+    def _loaded(self, value: Any) -> Any:
+        return self._submit(pickle.loads, pickle.dumps(value))
+
+    def _submit(self, *call: Any, **placement: Any) -> Any:
+        """On the client's own thread, which crashes if it loses the scheduler while another thread adds a task."""
+
+        async def submit() -> Any:
+            return self._client.submit(*call, pure=False, **placement)
+
+        return self._client.sync(submit)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise missing_extra("--cluster", "cluster") from None
+    # A lost scheduler is reported once, by us.
+    for name in ("distributed", "distributed.client", "tornado", "tornado.application"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}", _START) from None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        try:
+            yield Cluster(client, address)
+        finally:
+            client.close()
+
+
+def _job(version: str, packed: bytes, *images: ImageSet) -> Callable[[bytes], bytes]:
+    if version != VERSION:
+        raise InputError(f"a worker runs cvlesson {VERSION}, not {version}", "install one version everywhere")
+    unpickler = type("Unpacker", (pickle.Unpickler,), {"persistent_load": staticmethod(images.__getitem__)})
+    return partial(_run, *unpickler(io.BytesIO(packed)).load())
+
+
+@cache
+def _pin_libraries() -> ExitStack:
+    """For the worker's life, since its tasks overlap."""
+    pinned = ExitStack()
+    pinned.enter_context(parallel.single_threaded_libraries())
+    return pinned
+
+
+def _run(work: Callable[[Any, Any], Any], shared: Any, item: bytes) -> bytes:
+    """Items and results travel as bytes, since Dask would look inside tuples for tasks."""
+    _pin_libraries()
+    with parallel.using_jobs(1):
+        return pickle.dumps(work(shared, pickle.loads(item)))

@@ -1,0 +1,1 @@
+"""Files and arrays become an image set. Each format has a file."""

@@ -1,0 +1,32 @@
+"""How much is read at most. Each limit is checked before memory is taken."""
+
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import memory
+
+MAX_PIXELS = 1 << 28  # 268 megapixels
+MAX_IMAGES = 50_000_000
+MAX_FILE_BYTES = 4 << 30  # of what is read in one piece: an image file, a table, an array of labels
+TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels an image"
+
+
+def check_pixels(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise InputError(f"{width}x{height} is {TOO_MANY_PIXELS}", "shrink such images first")
+
+
+def check_count(count: int) -> None:
+    if count > MAX_IMAGES:
+        raise InputError(f"{count:,} rows is over the limit of {MAX_IMAGES:,}", "read some of the data")
+
+
+def check_file_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{size / 2**30:,.0f} GiB is over the limit of {MAX_FILE_BYTES >> 30} GiB", "read fewer rows")
+    check_fits(size)
+
+
+def check_fits(size: int) -> None:
+    """For what is held whole. A third of the memory leaves room for its source and a copy."""
+    if size > memory() // 3:
+        cause = f"{size / 2**30:,.1f} GiB is over the limit of a third of the memory, {memory() / 3 / 2**30:,.1f} GiB"
+        raise InputError(cause, "read fewer images, or give them as image files")

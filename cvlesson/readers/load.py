@@ -1,0 +1,237 @@
+"""From a path or an array to an image set: pick the reader, check every image, and say what was left out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvlesson.data.image_set import ImageSet
+from cvlesson.readers import idx, manifest, pixel_table
+from cvlesson.readers.arrays import as_array, in_memory, memory_listing, with_arrays
+from cvlesson.readers.columns import Column, texts
+from cvlesson.readers.decoding.formats import HEAD_BYTES, MISSING, is_image_name, starts_as_image
+from cvlesson.readers.file_store import scan
+from cvlesson.readers.files import FileLookup, divided, paths_in, selector, walk
+from cvlesson.readers.folder import CONVERTED, NOT_IMAGES, read_folder
+from cvlesson.readers.folder_tables import is_table_name, with_tables
+from cvlesson.readers.labels import checked_labels, settled
+from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
+from cvlesson.readers.npz import read_npz
+from cvlesson.readers.parquet import read_parquet
+from cvlesson.readers.roles import Roles, files_by_split
+from cvlesson.readers.text_table import TABLE_EXTENSIONS, read_text_table
+from cvlesson.utils.arrays import Array, Size
+from cvlesson.utils.errors import InputError, Note, a_few, counted
+from cvlesson.utils.imaging import SMALL_SIDE
+from cvlesson.utils.value_range import BYTE, WORD, ValueRange
+
+_DEFAULT_READING = ReadOptions()
+_DEFAULT_LONG_SIDE = 32  # of large images, where a result needs one shape and the pipeline gives none
+
+
+class Loaded(NamedTuple):
+    images: ImageSet
+    notes: list[Note]
+    types: Sequence[np.dtype[Any]]  # of the files' pixels
+    skipped: dict[str, list[str]]  # reason -> relative paths
+
+
+def load_path(path: Path, reading: ReadOptions = _DEFAULT_READING) -> Loaded:
+    return _loaded(str(path), listing_of(path, reading), reading)
+
+
+def load_arrays(images: Any, labels: Any = None, *, splits: Any = None, groups: Any = None) -> Loaded:
+    """An array of images in any usual layout, or a list of images, read as an NPZ file's would be."""
+    given = {"labels": labels, "splits": splits, "groups": groups, "ids": None}
+    arrays = {name: in_memory(name, as_array(name, values)) for name, values in given.items() if values is not None}
+    roles = Roles(*(name if name in arrays else None for name in given))
+    listing = with_arrays(memory_listing(images), roles, arrays, _DEFAULT_READING)
+    return _loaded("the data", listing, ReadOptions(need_labels=labels is not None))
+
+
+def load_files(paths: Sequence[Path]) -> ImageSet:
+    names = [str(path) for path in paths]
+    return _loaded("the list of files", Listing(np.array(names), names), ReadOptions(need_labels=False)).images
+
+
+def _loaded(name: str, listing: Listing, reading: ReadOptions) -> Loaded:
+    listing = settled(name, listing, reading)
+    try:
+        store, failed, types = scan(listing)
+    except MemoryError:
+        raise InputError("the data does not fit in memory", "read fewer or smaller images") from None
+    faults = faults_by_cause(failed, listing.ids)
+    check_faults(faults, len(listing.ids), reading)
+    assert store is not None
+    if failed:
+        listing = listing.take(np.setdiff1d(np.arange(len(listing.ids)), list(failed)))
+    if reading.need_labels:
+        listing = listing._replace(labels=checked_labels(name, listing))
+    if reading.group_by == "size":
+        sizes, codes = np.unique(store.shapes, axis=0, return_inverse=True)
+        listing = listing._replace(groups=Column(codes.ravel(), tuple(map(str, sizes.tolist()))))
+    rows, splits = np.arange(len(listing.ids)), listing.splits
+    labels, classes = listing.label_column()
+    known_range = BYTE if store.dtype == np.uint8 else WORD if store.dtype == np.uint16 and len(types) > 1 else None
+    images = ImageSet(
+        store,
+        rows,
+        labels,
+        classes,
+        listing.ids,
+        known_range or ValueRange.of(store.extremes(rows)),
+        splits=splits if splits is not None and (splits != splits[0]).any() else None,
+        groups=listing.groups.without_unused_names().codes if listing.groups else None,
+        columns={key: np.array(column.cells(), object) for key, column in listing.columns.items()},
+        default_size=_default_size(store.shapes),
+        planar_rows=any(array.flat and array.flat.channels_first for array in listing.arrays),
+    )
+    notes, skipped = omissions(listing, faults, types)
+    return Loaded(images, notes, types, skipped)
+
+
+def _default_size(shapes: Array) -> Size | None:
+    """None for small images of one size. Else the median image's size if that is small, or its aspect ratio."""
+    if (shapes == shapes[0]).all() and (shapes.max() <= SMALL_SIDE or shapes[0, 0] == 1):  # 1×K holds features
+        return None
+    height, width = np.sort(shapes, axis=0)[len(shapes) // 2].tolist()
+    if max(height, width) <= SMALL_SIDE:
+        return Size(width, height)
+    aspect = float(np.sort(shapes[:, 1] / shapes[:, 0])[len(shapes) // 2])
+    return Size(*(max(1, round(_DEFAULT_LONG_SIDE * min(1, ratio))) for ratio in (aspect, 1 / aspect)))
+
+
+_MOST_STRAY_IMAGES = 10  # with more image files than this, Parquet files and pixel tables are not the data
+_CONVERSION_HINTS = {
+    (".zip", ".tar", ".tgz", ".tar.gz", ".bz2", ".xz", ".7z", ".rar"): "unpack {}, and give the folder",
+    (".csv.gz", ".tsv.gz"): "unpack {}, and give the table",
+    (".xlsx", ".xls", ".ods", ".numbers"): "save {} as CSV in UTF-8",
+    (".npy", ".mat", ".h5", ".hdf5", ".pt", ".pkl", ".pickle", ".p", "_batch", "_batch_1"): (
+        "load {} in Python, and save its arrays with numpy.savez(path, images=..., labels=...)"
+    ),
+}
+
+
+def listing_of(path: Path, reading: ReadOptions) -> Listing:
+    with error_context(str(path), OSError):
+        is_folder, is_file = path.is_dir(), path.is_file()
+    if not is_folder and not is_file:
+        raise InputError(f"there is no file or folder at {path}", "check the path given to --data")
+    return _folder_listing(path, reading) if is_folder else _file_listing(path, reading)
+
+
+def _file_listing(path: Path, reading: ReadOptions) -> Listing:
+    with error_context(path.name, OSError), path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    name = path.name.lower()
+    if not head:
+        raise InputError(f"{path} is empty", "fetch or write it again")
+    if name.endswith(TABLE_EXTENSIONS):
+        return _table_listing(path, reading)
+    if starts_as_image(head) or is_image_name(name):
+        hint = "give a folder with a folder of images per class"
+        return Listing(np.array([path.name]), [str(path.absolute())], label_hint=hint)
+    if name.endswith(".npz"):
+        return read_npz(path, reading)
+    if name.endswith(".parquet") or head.startswith(b"PAR1"):
+        return read_parquet(path.parent, [path.name], reading)
+    move = _next_move(path.name)
+    if not move and (idx.is_idx(head) or head.startswith(idx.GZIP_MAGIC) or idx.is_idx_images(name)):
+        return idx.read_idx(path)
+    hint = move or "give a folder, or a CSV, TSV, JSON Lines, NPZ, IDX or Parquet file"
+    raise InputError(f"{path.name} is not a kind of data that can be read", hint)
+
+
+def _next_move(name: str) -> str | None:
+    return next((move.format(name) for ends, move in _CONVERSION_HINTS.items() if name.lower().endswith(ends)), None)
+
+
+def _table_listing(path: Path, reading: ReadOptions) -> Listing:
+    table, lookup = read_text_table(path, reading.encoding), FileLookup(path.parent)
+    if not reading.path_column and (found := pixel_table.find_pixels(table)):
+        return pixel_table.read_pixel_table(*found, reading)
+    if header := manifest.find_header(table, reading.path_column, lookup):
+        return manifest.read_manifest(table, header, reading, lookup)
+    first = next((f"; its first row is {a_few(cells, 6)[:200]}" for _, cells in table.top()), "")
+    cause = f"{path.name} has no column of image paths, and none of pixels{first}"
+    raise InputError(cause, "call the column path, or name it with --path-column")
+
+
+def _folder_listing(root: Path, reading: ReadOptions) -> Listing:
+    tree = whole = walk(root)
+    if reading.include or reading.exclude:
+        tree, _ = divided(whole, selector(reading))
+    paths = paths_in(tree)
+    if sets := [path for path in paths if "idx" in path and idx.is_idx_images(path)]:
+        return idx.read_idx_set(root, sets)._replace(is_filtered=True)
+    images = (path for path in paths if is_image_name(path))
+    if next(islice(images, _MOST_STRAY_IMAGES, None), None) is None:
+        if shards := [path for path in paths if path.endswith(".parquet")]:
+            return read_parquet(root, shards, reading)._replace(is_filtered=True)
+        if listing := _pixel_tables(root, paths, reading):
+            return listing._replace(is_filtered=True)
+    listing = with_tables(root, paths_in(whole), read_folder(root, tree, reading), reading)
+    if len(listing.ids):
+        return listing
+    if whole and not tree:
+        raise InputError(f"--include and --exclude leave no file of {root}", "globs match paths relative to it")
+    moves = (f"give {path} itself" if path.endswith(".npz") else _next_move(path) for path in paths)
+    hint = next(filter(None, moves), "give a folder of JPEG, PNG, TIFF, BMP, GIF or WebP files")
+    raise InputError(f"{root} holds no images{f', only {a_few(paths)}' if paths else ''}", hint)
+
+
+def _pixel_tables(root: Path, paths: list[str], reading: ReadOptions) -> Listing | None:
+    names = [path for path in paths if is_table_name(path) and path.lower().endswith((".csv", ".tsv"))]
+    tables = {name: pixel_table.find_pixels(read_text_table(root / name, reading.encoding)) for name in names}
+    found = {name: table for name, table in tables.items() if table}
+    if not found or reading.path_column:
+        return None
+    ordered = files_by_split(list(found), "pixel tables")
+    return joined([pixel_table.read_pixel_table(*found[name], reading).in_split(split) for split, name in ordered])
+
+
+Faults = dict[str, list[str]]  # why -> ids
+
+_MOST_NAMED = 200
+
+
+def omissions(
+    listing: Listing, faults: Faults, types: Sequence[np.dtype[Any]]
+) -> tuple[list[Note], dict[str, list[str]]]:
+    """The notes on how the data was read, and the skipped files by reason."""
+    unreadable = {f"unreadable ({why})": ids for why, ids in faults.items()}
+    skipped = {reason: ids for reason, ids in {**listing.skipped, **unreadable}.items() if ids}
+    notes = [*listing.notes, *_skip_notes(skipped)]
+    if listing.groups and (alone := texts(listing.ids[listing.groups.codes < 0])):
+        text = f"No group is given for {counted(len(alone), 'image')}, so only likeness can group them: {a_few(alone)}."
+        notes.append(Note("warning", "ungrouped", text))
+    if {dtype.char for dtype in types} == {"B", "H"}:
+        notes.append(Note("warning", "depth", "8-bit images lie among 16-bit ones, and are scaled to 0..65535."))
+    return notes, skipped
+
+
+def _skip_notes(skipped: Mapping[str, list[str]]) -> Iterator[Note]:
+    for reason, ids in skipped.items():
+        text = f"Skipped {counted(len(ids), 'file' if reason == NOT_IMAGES else 'image')}, {reason}: {a_few(ids)}."
+        yield Note("info" if reason in (NOT_IMAGES, CONVERTED) else "warning", "skipped", text)
+
+
+def faults_by_cause(failed: Mapping[int, str], ids: Array) -> Faults:
+    faults: Faults = {}
+    for row, why in sorted(failed.items()):
+        faults.setdefault(why, []).append(str(ids[row]))
+    return faults
+
+
+def check_faults(faults: Faults, count: int, reading: ReadOptions) -> None:
+    unreadable = sum(map(len, faults.values()))
+    if not faults or (reading.skip_unreadable and unreadable < count):
+        return
+    way_on = "or go on without them with --skip-unreadable" if unreadable < count else "since no image is left"
+    hint = f"repair, convert or remove them, {way_on}"
+    if not "".join(faults.get(MISSING, ())).isascii():
+        hint += "; if the names are garbled, give the table's --encoding, or save it as UTF-8"
+    named = "; ".join(f"{a_few(ids, _MOST_NAMED)} ({why})" for why, ids in faults.items())
+    raise InputError(f"{counted(unreadable, 'image')} cannot be read: {named}", hint)

@@ -1,0 +1,163 @@
+"""What a study answers with: tables, pictures and notes, in no particular format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from cvlesson.utils.arrays import Array, Row
+from cvlesson.utils.errors import Note, unknown
+
+SCHEMA = 1  # of a report as JSON
+
+
+class Problem(NamedTuple):
+    """Something wrong with the data, and what to do about it."""
+
+    severity: float  # from 0 to 1; the summary lists the worst first
+    code: str
+    text: str
+    action: str
+
+
+class Table(NamedTuple):
+    name: str
+    title: str
+    rows: Sequence[Row]
+    caption: str = ""
+    formats: Mapping[str, str] = {}  # format specifications of float columns, where not four decimals
+    brief: Sequence[Row] | None = None  # what a person is shown, where `rows` is too wide to read
+    columns: Sequence[str] = ()  # the header of a table that may have no rows
+    headers: Mapping[str, str] = {}  # a column's name in words, for people
+    detail: bool = False  # the terminal prints it only with --details, and a page folds it away
+    problem: str = ""  # the code of the problem that this table is the evidence for
+
+
+class Picture(NamedTuple):
+    label: str
+    pixels: Array  # H×W×C bytes
+    caption: str = ""  # a short line underneath
+    chars: Sequence[str] = ()  # what stands for the picture in text without colour, where shades would not do
+
+
+class Gallery(NamedTuple):
+    title: str
+    strips: Sequence[tuple[str, Sequence[Picture]]]
+    caption: str = ""
+    exact: bool = False  # drawn in the terminal and in Markdown too, a character a pixel where that fits
+    problem: str = ""  # the code of the problem that these pictures are the evidence for
+    sketch: bool = False  # drawn in the terminal too, shrunk to one row of pictures a strip
+
+
+class Chart(NamedTuple):
+    """What `values` holds depends on the kind.
+
+    curve: a value for each label. intervals: (value, low, high) for each label. matrix: rows of counts.
+    log-curve: values by rank. band: (value, low, high) at each position, as in a learning curve.
+    histogram: counts between positions; `marked` is the first bin above a threshold. The terminal draws only this kind.
+    """
+
+    kind: Literal["curve", "log-curve", "intervals", "matrix", "band", "histogram"]
+    title: str
+    axis: str  # what the values measure
+    labels: Sequence[str]
+    values: Sequence[Any]
+    marked: Sequence[int] = ()
+    caption: str = ""
+    positions: Sequence[float] = ()
+    across: str = ""  # what the positions measure
+
+
+class Text(NamedTuple):
+    """A paragraph."""
+
+    text: str
+    detail: bool = False
+
+
+class Code(NamedTuple):
+    """Lines to copy, shown as they are."""
+
+    title: str
+    text: str
+    detail: bool = False
+
+
+Block = Table | Gallery | Chart | Text | Code
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+    text: str = ""
+    folded: bool = False  # a page shows it only when its reader opens it
+
+
+class Topic(NamedTuple):
+    """One heading of a summary."""
+
+    title: str  # empty for the lines that open the summary
+    points: Sequence[str | Problem]
+
+    @property
+    def sentences(self) -> list[str]:
+        return [point if isinstance(point, str) else f"{point.text} {point.action}".strip() for point in self.points]
+
+
+class Report(NamedTuple):
+    command: str
+    title: str
+    run: Mapping[str, Any]  # what reproduces it
+    summary: Sequence[str]
+    sections: Sequence[Section]
+    notes: Sequence[Note]
+    main: str  # the table that stands for the report where only one fits
+    next_commands: Sequence[str] = ()
+    topics: Sequence[Topic] = ()  # the summary under headings; without them it is a plain list
+    narrative: bool = False  # the sections tell it all, the conclusion and the next command included
+    summary_only: bool = False  # the terminal prints no section without --details
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [point for topic in self.topics for point in topic.points if isinstance(point, Problem)]
+
+    @property
+    def other_notes(self) -> list[Note]:
+        """Those that the summary does not state already."""
+        codes = {problem.code for problem in self.problems}
+        stated = [note for note in self.notes if note.level == "warning" and note.code in codes]
+        return [note for note in self.notes if note not in stated and note.text not in self.summary]
+
+    @property
+    def tables(self) -> dict[str, list[Row]]:
+        return tables_of(self.sections)
+
+    def with_topic(self, topic: Topic) -> Report:
+        """With one more heading at the end of its summary, if that has headings."""
+        if not self.topics:
+            return self
+        return self._replace(topics=[*self.topics, topic], summary=[*self.summary, *topic.sentences])
+
+    def only(self, name: str) -> Report:
+        if name not in self.tables:
+            raise unknown("table", name, self.tables)
+        blocks = [table._replace(detail=False) for table in tables_in(self.sections) if table.name == name]
+        return self._replace(
+            summary=(),
+            topics=(),
+            sections=[Section("", blocks)],
+            main=name,
+            next_commands=(),
+            narrative=False,
+            summary_only=False,
+        )
+
+
+def tables_in(sections: Sequence[Section]) -> list[Table]:
+    return [block for section in sections for block in section.blocks if isinstance(block, Table)]
+
+
+def tables_of(sections: Sequence[Section]) -> dict[str, list[Row]]:
+    """Rows by table name; tables of one name are joined."""
+    found: dict[str, list[Row]] = {}
+    for table in tables_in(sections):
+        found.setdefault(table.name, []).extend(table.rows)
+    return found

@@ -1,0 +1,1 @@
+"""Findings and results become sentences, tables and figures."""

@@ -1,0 +1,150 @@
+"""Gates turn findings into a pass or a failure, for CI. One that cannot fail, or can judge nothing, is refused."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from cvlesson.checks.finding import Finding
+from cvlesson.evaluation import stats
+from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.outcome import Outcome
+from cvlesson.render.blocks import Report, Section, Table, Topic
+from cvlesson.report.baseline import Baseline, GateResult, read_baseline
+from cvlesson.report.checks import CHECKS, said
+from cvlesson.utils.arrays import Row
+from cvlesson.utils.errors import InputError, Note, unknown
+
+FAIL_ON = tuple(dict.fromkeys(check.gate for check in CHECKS.values() if check.gate))
+
+
+class Gates(NamedTuple):
+    min_score: float | None = None
+    fail_on: tuple[str, ...] = ()
+    baseline: Baseline | None = None
+
+    @staticmethod
+    def parse(
+        command: str,
+        min_score: float | None = None,
+        fail_on: str | Sequence[str] | None = None,
+        against: str | PathLike[str] | None = None,
+    ) -> Gates:
+        texts = [fail_on] if isinstance(fail_on, str) else fail_on or ()
+        wanted = tuple(dict.fromkeys(word.strip().lower() for text in texts for word in text.split(",")))
+        if strange := [word for word in wanted if word not in FAIL_ON]:
+            raise unknown("gate", strange[0], FAIL_ON)
+        if "break" in wanted and command not in ("augment", "report"):
+            raise InputError(f"{command} tries no transforms, so --fail-on break cannot fail", "use augment or report")
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise InputError(f"--min-score {min_score:g} is not a score", "give 0 to 1, such as 0.9")
+        if min_score == 0:
+            raise InputError("--min-score 0 cannot fail", "give the least score that you accept, such as 0.9")
+        return Gates(min_score, wanted, read_baseline(Path(against), command) if against else None)
+
+    @property
+    def judge_the_score(self) -> bool:
+        return self.min_score is not None or self.baseline is not None
+
+    def check_transforms(self, are_named: bool) -> None:
+        if "break" in self.fail_on and not are_named:
+            raise InputError(
+                "--fail-on break cannot fail on the recommended policy, which leaves out what breaks labels",
+                "name the transforms that you train with: --try hflip, or augment --policy FILE",
+            )
+
+    def check(self, dataset: Dataset) -> None:
+        """Refuses, before the work starts, what cannot be judged on this data."""
+        needs_network = self.judge_the_score or set(self.fail_on) - {"shortcut"}
+        if needs_network and dataset.lacks_network:
+            raise InputError(
+                "the pretrained network could not be fetched, and the gates depend on it",
+                "connect to huggingface.co once, or give --model FOLDER; --model none judges by pixels alone",
+            )
+        if "leak" in self.fail_on and dataset.options.get("group_by") == "none":
+            raise InputError(
+                "--fail-on leak cannot fail with --group-by none, which checks nothing", "drop one of them"
+            )
+        if self.baseline:
+            self.baseline.check_same_task(dataset)
+
+    def judge(self, dataset: Dataset, findings: Sequence[Finding], headline: Sequence[Outcome]) -> list[GateResult]:
+        results = []
+        if self.judge_the_score and any(outcome.clean is None for outcome in headline):
+            raise InputError(
+                "every test image shares a source with a training image, so there is no score to judge",
+                "make a clean split with --split 60/20/20, or add test images of other sources",
+            )
+        if self.min_score is not None:
+            results.append(_minimum(headline, self.min_score))
+        if self.baseline:
+            results.append(self.baseline.gate(dataset, headline))
+        results += [_found(name, findings) for name in self.fail_on]
+        # A failure is an answer, whatever else could not be judged.
+        if all(result.passed is not False for result in results):
+            for result in results:
+                if result.passed is None:
+                    raise InputError(f"{option_of(result)} cannot be judged: {result.detail}", result.hint or "drop it")
+        return results
+
+
+def option_of(result: GateResult) -> str:
+    return f"--fail-on {result.gate}" if result.gate in FAIL_ON else f"--{result.gate}"
+
+
+def gates_table(results: Sequence[GateResult]) -> Table:
+    names = ("gate", "passed", "value", "limit", "detail")
+    rows: list[Row] = [{name: getattr(result, name) for name in names} for result in results]
+    words = {True: "passed", False: "FAILED", None: "cannot tell"}
+    brief: list[Row] = [{"gate": each.gate, "result": words[each.passed], "detail": each.detail} for each in results]
+    return Table("gates", "Gates", rows, brief=brief)
+
+
+def _minimum(headline: Sequence[Outcome], minimum: float) -> GateResult:
+    clean = [outcome.clean or outcome for outcome in headline]
+    score, chance = stats.estimate(clean).value, clean[0].targets.chance
+    which = "the test score" if headline[0].targets.leaked is None else "without leaked images, the test score"
+    if score < minimum - 1e-12:
+        detail = f"{which} {score:.4f} is {minimum - score:.4f} below {minimum:g}"
+        return GateResult("min-score", False, score, minimum, detail)
+    if not stats.beats_chance(headline):
+        detail = f"{which} {score:.4f} is within noise of the {chance:.4f} that a constant prediction gets"
+        hint = f"ask for a score well above {chance:.2f}, use --metric balanced, or add test images"
+        return GateResult("min-score", None, score, minimum, detail, hint)
+    return GateResult("min-score", True, score, minimum, f"{which} {score:.4f} reaches {minimum:g}")
+
+
+def _found(name: str, findings: Sequence[Finding]) -> GateResult:
+    """The worst of the findings that the gate stands for."""
+    own = [finding for finding in findings if CHECKS[finding.code].gate == name]
+    failed = [finding for finding in own if finding.status == "found" and not finding.is_tolerated]
+    finding = (failed or own)[0]
+    check, figures = CHECKS[finding.code], (finding.values.get("value"), finding.values.get("limit"))
+    if finding.status == "not checked":
+        why = (
+            said(check.gaps[finding.gaps[0]], finding) if finding.gaps else "this run has nothing of that kind to check"
+        )
+        return GateResult(name, None, None, figures[1], why.rstrip("."), "add images, or drop the gate")
+    detail = said(check.found if finding.status == "found" else check.clear, finding)
+    return GateResult(
+        name,
+        not failed,
+        *figures,
+        detail + " That is too little to fail the gate." * (finding.status == "found" and not failed),
+    )
+
+
+def with_gates(report: Report, results: Sequence[GateResult]) -> Report:
+    if not results:
+        return report
+    failures = [
+        Note("warning", "gate", f"{option_of(each)}: {each.detail}") for each in results if each.passed is False
+    ]
+    outcomes = {"Failed": False, "Passed": True, "Not judged": None}
+    names = {word: [option_of(each) for each in results if each.passed is passed] for word, passed in outcomes.items()}
+    report = report.with_topic(
+        Topic("Gates", [" ".join(f"{word}: {', '.join(own)}." for word, own in names.items() if own)])
+    )
+    return report._replace(
+        sections=[*report.sections, Section("Gates", [gates_table(results)])], notes=[*report.notes, *failures]
+    )

@@ -1,0 +1,95 @@
+"""The two studies of representations: comparing them on test, and letting validation choose one."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from cvlesson.data.split import Fold
+from cvlesson.evaluation import stats
+from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.fitting import Trial
+from cvlesson.evaluation.outcome import Outcome
+from cvlesson.ops.recipe import Pipeline, Recipe
+from cvlesson.ops.registry import Call
+from cvlesson.selection.advice import InputAdvice, input_advice
+from cvlesson.selection.candidates import Scored, candidates, first_best, tuned, validated
+from cvlesson.selection.learning_curve import LearningCurve, learning_curve
+from cvlesson.selection.search import search
+
+Place = tuple[str, str, int]  # a candidate across repeats: its steps, its probe, and which of its values
+
+
+class Comparison(NamedTuple):
+    """Representations and probes by the text that named them; where a text lists several, validation picks one."""
+
+    representations: Mapping[str, Sequence[Pipeline]]
+    probes: Mapping[str, Sequence[Call]]
+    tested: Mapping[tuple[str, str], Sequence[Scored]] = {}  # once concluded: each cell in every repeat
+
+    @property
+    def headline(self) -> list[Outcome]:
+        best = max(
+            self.tested.values(), key=lambda cell: sum((each.outcome.clean or each.outcome).score for each in cell)
+        )
+        return [each.outcome for each in best]
+
+    def measure(self, dataset: Dataset) -> list[Scored]:
+        trials = [tuned(dataset, *cell) for cell in product(self.representations.values(), self.probes.values())]
+        return list(map(Scored, trials, dataset.evaluator.test(trials)))
+
+    def conclude(self, dataset: Dataset, repeats: Sequence[list[Scored]]) -> Comparison:
+        cells = zip(product(self.representations, self.probes), zip(*repeats, strict=True), strict=True)
+        return self._replace(tested=dict(cells))
+
+
+class Swept(NamedTuple):
+    scored: dict[Place, Scored]
+    chosen: Place
+    test: Outcome
+    baseline: Scored | None  # after a search, something simpler than the winner, on test
+    folds: tuple[Fold, ...]
+
+
+class Choice(NamedTuple):
+    study: Sweep
+    repeats: Sequence[Swept]
+    shown: Swept
+    recipe: Recipe
+    curve: LearningCurve | None = None
+    advice: InputAdvice | None = None
+
+    @property
+    def trial(self) -> Trial:
+        return self.shown.scored[self.shown.chosen].trial
+
+    @property
+    def headline(self) -> list[Outcome]:
+        return [repeat.test for repeat in self.repeats]
+
+
+class Sweep(NamedTuple):
+    pipelines: Sequence[Pipeline]  # none: the automatic search
+    probes: Sequence[Call]  # none: the search picks the probe too
+
+    def measure(self, dataset: Dataset) -> Swept:
+        if self.pipelines:
+            scored = validated(dataset.evaluator, candidates(dataset, self.pipelines, self.probes))
+            winner, baseline, folds = first_best(scored), None, dataset.evaluator.choosing
+        else:
+            scored, winner, baseline, folds = search(dataset, self.probes)
+        tests = dataset.evaluator.test([winner.trial, baseline] if baseline else [winner.trial])
+        places: dict[Place, Scored] = {}
+        for each in scored:
+            name = (each.trial.pipeline.text, each.trial.probe_name)
+            places[(*name, sum(place[:2] == name for place in places))] = each
+        chosen = next(place for place, each in places.items() if each is winner)
+        return Swept(places, chosen, tests[0], Scored(baseline, tests[1]) if baseline else None, folds)
+
+    def conclude(self, dataset: Dataset, repeats: Sequence[Swept]) -> Choice:
+        shown = dataset.typical(repeats, lambda repeat: repeat.chosen)
+        trial = shown.scored[shown.chosen].trial
+        choice = Choice(self, repeats, shown, dataset.evaluator.fitter.scored_recipe(trial))
+        if self.pipelines or not stats.beats_chance(choice.headline):
+            return choice
+        advice = input_advice(dataset) if dataset.model and not self.probes else None
+        return choice._replace(curve=learning_curve(dataset, trial), advice=advice)

@@ -1,1 +1,0 @@
-"""Files and arrays become an image store."""

@@ -1,1 +1,0 @@
-"""Questions become trials, and outcomes become tables."""

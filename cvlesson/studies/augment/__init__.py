@@ -1,1 +1,0 @@
-"""Which transforms break labels, which help, and which to use."""

@@ -1,0 +1,1 @@
+"""Arrays in, values out. Nothing here knows a data set, and nothing prints."""
