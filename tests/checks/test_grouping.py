@@ -222,11 +222,11 @@ def test_a_frame_that_every_patient_has_joins_none_of_them(cli, rng, column, kin
     assert (row["groups"], row["largest"]) == (20, 6)
 
 
-def test_given_groups_replace_likeness_but_exact_copies_still_join(rng):
+def test_likeness_and_exact_copies_still_join_given_groups(rng):
     images, labels = reshot(30, 4)
     images[5] = images[0]
     groups = groups_of(images, labels, groups=np.arange(120))
-    assert len(set(groups)) == 119
+    assert len(set(groups)) == 30
     assert groups[5] == groups[0]
 
 

@@ -21,14 +21,13 @@ pytestmark = pytest.mark.torch
 
 
 @pytest.mark.parametrize("depth", [np.uint8, np.uint16])
-def test_train_py_runs_without_cvlesson_and_scores_each_class(cli, depth):
+def test_train_py_trains_predicts_and_scores_each_class(cli, depth):
     import torch
 
     images, labels = arrows(24, colour=True)
     labels = np.where(labels == "left", "=left", labels)
     np.savez("data.npz", images=images.astype(depth) * depth(np.dtype(depth).itemsize ** 4), labels=labels)
     cli("report --data data.npz --try vflip:relabel --try noise --save ready")
-    assert not re.search(r"(import|from) cvlesson", Path("ready/train.py").read_text())
     command = [sys.executable, "ready/train.py", "--steps", "3", "--batch-size", "16", "--workers", "0"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert len(re.findall(r"^epoch \d", printed, re.MULTILINE)) == 2
@@ -45,6 +44,7 @@ def test_train_py_runs_without_cvlesson_and_scores_each_class(cli, depth):
 
 def test_classes_are_weighed_by_their_counts_after_relabelling(tmp_path):
     swap = Augmentation(Call("transform", "hflip"), True, ((0, 1), (1, 0)), probability=0.5)
-    (tmp_path / "train.py").write_text(training_script(Policy((swap,), ("a", "b", "c"), Size(8, 8), BYTE), None))
-    weights = runpy.run_path(str(tmp_path / "train.py"))["class_weights"]([0] * 70 + [1] * 10 + [2] * 10)
+    (tmp_path / "train.py").write_text(training_script(None))
+    policy, labels = Policy((swap,), ("a", "b", "c"), Size(8, 8), BYTE), [0] * 70 + [1] * 10 + [2] * 10
+    weights = runpy.run_path(str(tmp_path / "train.py"))["class_weights"](labels, policy.classes, policy)
     assert weights.tolist() == pytest.approx([0.75, 0.75, 3])

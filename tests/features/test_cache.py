@@ -86,7 +86,7 @@ def test_a_damaged_cache_costs_time_only(folder, damage):
     first, _ = features(folder, "cache")
     gc.collect()  # closes the cache
     shutil.copytree("cache", "damaged")
-    (file,) = Path("damaged").iterdir()
+    (file,) = Path("damaged").glob("*.sqlite")
     content, value = file.read_bytes(), np.float32(next(iter(first.values()))).tobytes()
     assert value in content
     spoiled = {"header": b"x" * 100 + content[100:], "values": content.replace(value, value[::-1])}

@@ -143,7 +143,7 @@ def test_groups_come_from_a_regex_or_from_sizes(put, tmp_path, pictures):
     put("a/p7_1.png", "a/p7_2.png", "b/other.png")
     put("b/p3_1.png", content=pictures[0, :4])
     by_regex = load_path(tmp_path, ReadOptions(group_regex=r"p(\d)"))
-    assert by_regex.images.groups.tolist() == [1, 1, 2, 0] and by_regex.notes[0].code == "ungrouped"
+    assert by_regex.images.groups.tolist() == [1, 1, -1, 0] and by_regex.notes[0].code == "ungrouped"
     assert load_path(tmp_path, ReadOptions(group_by="size")).images.groups.tolist() == [1, 1, 1, 0]
 
 

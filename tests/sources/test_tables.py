@@ -113,7 +113,7 @@ def test_options_name_the_columns(put, names):
     path = put("a.csv", content=f"shot,label,kind,fold,who\n{rows}")
     loaded = load_path(path, ReadOptions(path_column="shot", label_column="KIND", split_column="fold", group_by="who"))
     assert names(loaded.images) == list("abab") and loaded.images.splits.tolist() == [TRAIN, TRAIN, VALIDATION, TEST]
-    assert loaded.images.groups.tolist() == [0, 0, 2, 1] and loaded.notes[0].code == "ungrouped"
+    assert loaded.images.groups.tolist() == [0, 0, -1, 1] and loaded.notes[0].code == "ungrouped"
 
 
 def test_a_group_column_is_used_unless_grouping_is_off(put):
@@ -188,7 +188,7 @@ def test_a_wrong_encoding_is_named(put, refusal):
 def test_a_missing_value_is_no_class_and_no_group(put, missing):
     assert load_path(labelled(put, ["a", missing, "b"])).skipped == {"no label": ["1.png"]}
     grouped = put("b.csv", content=f"path,label,group\n0.png,a,{missing}\n1.png,b,{missing}\n2.png,b,7\n")
-    assert len(set(load_path(grouped).images.groups)) == 3
+    assert load_path(grouped).images.groups.tolist() == [-1, -1, 0]
 
 
 def test_words_that_can_be_classes_are_kept(put):

@@ -108,7 +108,7 @@ def test_the_saved_split_keeps_test_whole_and_leaves_out_what_leaks_into_it(cli,
     cli("show --data split.csv --fail-on leak")
 
 
-def test_a_group_corrected_in_the_saved_split_is_obeyed(cli):
+def test_a_new_group_in_the_saved_split_does_not_hide_a_near_copy(cli):
     write_layout("test", noise=3)
     cli("show --data data --save-split split.csv")
     rows = read_split()
@@ -117,7 +117,7 @@ def test_a_group_corrected_in_the_saved_split_is_obeyed(cli):
             row.update(split="train", group=row["path"])
     with Path("split.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([rows[0].keys(), *(row.values() for row in rows)])
-    assert cli.tables("show --data split.csv --fail-on leak")["groups"][0]["groups"] == 0
+    assert cli.json("show --data split.csv --fail-on leak", status=1)["tables"]["groups"][0]["leaked_test"] == 10
 
 
 def test_a_split_that_leaks_throughout_cannot_be_repaired(cli):
