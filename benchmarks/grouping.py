@@ -21,8 +21,7 @@ from timing import heading
 import cvlesson
 from cvlesson.checks.grouping.grouper import group
 from cvlesson.data.image_set import ImageSet
-from cvlesson.features.extractor import Extractor
-from cvlesson.features.extractor import extract
+from cvlesson.features.extractor import Extractor, extract
 from cvlesson.features.network.model import load_model
 from cvlesson.utils.arrays import Size
 

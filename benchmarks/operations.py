@@ -18,10 +18,8 @@ from timing import agree, call, heading, ratio, row, seconds
 
 from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation.fitting import Fitter
-from cvlesson.ops.augmentation import is_random
-from cvlesson.ops.augmentation import transformed
-from cvlesson.ops.parsing import parse_call
-from cvlesson.ops.parsing import parse_pipelines
+from cvlesson.ops.augmentation import is_random, transformed
+from cvlesson.ops.parsing import parse_call, parse_pipelines
 from cvlesson.ops.registry import operations
 from cvlesson.utils.parallel import single_threaded_libraries
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 
-from cvlesson.core.version import THREAD_VARIABLES
+from cvlesson.utils.version import THREAD_VARIABLES
 
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # as the command does, before NumPy starts
 os.environ["CVLESSON_MODEL"] = "none"

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
 
 
 @functools.cache

@@ -9,8 +9,9 @@ from zlib import crc32
 import cv2
 import numpy as np
 
-from cvlesson.checks.label_audit.verdicts import Finding, audit
-from cvlesson.core.image_set import ImageSet
+from cvlesson.checks.finding import Finding
+from cvlesson.checks.label_audit.verdicts import audit
+from cvlesson.data.image_set import ImageSet
 from cvlesson.ops.parsing import parse_call
 
 FINE = 4  # shapes are drawn this many times larger, then averaged down

@@ -3,7 +3,8 @@
 import numpy as np
 from skimage import data
 
-from cvlesson.core.results import Chart, Code, Gallery, Note, Picture, Problem, Report, Section, Table, Text, Topic
+from cvlesson.render.blocks import Chart, Code, Gallery, Picture, Problem, Report, Section, Table, Text, Topic
+from cvlesson.utils.errors import Note
 
 RUN = {"command": "cvlesson report --data photos", "seed": 1, "split": "60/20/20", "fingerprint": "0123"}
 LONG_NAME = "2019_field_trip/camera_two/IMG_20190412_101530_BURST007_COVER.jpg"

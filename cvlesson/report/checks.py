@@ -166,7 +166,7 @@ CHECKS = {
                 "shortcuts",
                 "What else tells the class",
                 "feature score chance verdict class strength",
-                "Score is the balanced accuracy from that feature alone. Strength, from 0 to 1, is how well it picks out "
+                "Score is the balanced accuracy from that feature alone. Strength, 0 to 1, is how well it picks out "
                 f"the class that it gives away most; from {SHORTCUT_STRENGTH} it is a shortcut. A border with no "
                 "more to tell than the subject is context.",
             )

@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 import cvlesson
-from cvlesson.checks.grouping.partitions import joined
+from cvlesson.data.groups import joined
 
 
 def groups_of(source, labels=None, **options):

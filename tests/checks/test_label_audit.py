@@ -5,17 +5,17 @@ import pytest
 from held_out_tasks import HELD_OUT
 from known_tasks import TASKS, outcomes
 
-from cvlesson.checks.label_audit.classifier import gini
-from cvlesson.checks.label_audit.subset import SAMPLE_ROWS, working_sample
+from cvlesson.checks.label_audit.descriptors import SAMPLE_ROWS, working_sample
+from cvlesson.checks.label_audit.evidence import gini
 from cvlesson.checks.label_audit.verdicts import MIN_IMAGES, audit
-from cvlesson.core import ridge
-from cvlesson.core.data import flat
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.parallel import using_jobs
-from cvlesson.core.value_range import ValueRange
+from cvlesson.data.image_set import ImageSet
 from cvlesson.features.extractor import Extractor
 from cvlesson.ops.augmentation import transformed
 from cvlesson.ops.parsing import parse_call
+from cvlesson.utils import ridge
+from cvlesson.utils.arrays import flat
+from cvlesson.utils.parallel import using_jobs
+from cvlesson.utils.value_range import ValueRange
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from cvlesson.checks import mislabels
-from cvlesson.core import ridge
+from cvlesson.utils import ridge
 
 
 def judge(features, labels, test=None, **known):

@@ -8,7 +8,7 @@ from skimage.measure import shannon_entropy
 
 from cvlesson.checks.measurements import measure
 from cvlesson.checks.quality import find_bad_images
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
 
 
 def issues(pixels, labels=None):

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from cvlesson.checks.association import association
 from cvlesson.checks.measurements import measure
 from cvlesson.checks.shortcuts import find_shortcuts
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
 
 
 def grey(image):

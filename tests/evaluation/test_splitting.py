@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from samples import arrows, write_folder, write_leaky
 
 import cvlesson
-from cvlesson.core.data import TEST
-from cvlesson.core.image_set import ImageSet
-from cvlesson.evaluation.engine import Split
-from cvlesson.evaluation.splitting import Sizes, assign, folds, split_at
+from cvlesson.data.image_set import ImageSet
+from cvlesson.data.split import Split
+from cvlesson.data.splitting import Sizes, assign, folds, split_at
+from cvlesson.utils.arrays import TEST
 
 
 def rows_of(labels, groups=None, seed=0):

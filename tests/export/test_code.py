@@ -10,14 +10,14 @@ import pytest
 from PIL import Image
 from samples import arrows
 
-from cvlesson.core.data import Size
-from cvlesson.core.errors import InputError
-from cvlesson.core.value_range import BYTE, UNIT, ValueRange
 from cvlesson.export.code import as_code
 from cvlesson.ops.augmentation import Augmentation, is_random
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.policy import NetworkInput, Policy
 from cvlesson.ops.registry import operations
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.value_range import BYTE, UNIT, ValueRange
 
 CLASSES = ("down", "left", "up")
 INPUT = NetworkInput(Size(20, 12), (0.5, 0.4, 0.3), (0.2, 0.25, 0.3), 0.3)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cvlesson.core.errors import InputError
 from cvlesson.export.output import FOLDER, Outputs
+from cvlesson.utils.errors import InputError
 
 ANY = (FOLDER, ".csv", ".json", ".npz", ".html", ".py")
 

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from samples import arrows
 
-from cvlesson.core.data import Size
-from cvlesson.core.value_range import BYTE
 from cvlesson.export.code import training_script
 from cvlesson.ops.augmentation import Augmentation
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.registry import Call
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.value_range import BYTE
 
 pytestmark = pytest.mark.torch
 

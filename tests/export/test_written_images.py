@@ -13,13 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION, Size
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import ImageSet
-from cvlesson.export.images import write_images
+from cvlesson.data.image_set import ImageSet
+from cvlesson.export.images import write_images, write_split
 from cvlesson.export.output import FOLDER, Outputs
-from cvlesson.export.split import write_split
-from cvlesson.sources.load import load_arrays, load_path
+from cvlesson.readers.load import load_arrays, load_path
+from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION, Size
+from cvlesson.utils.errors import InputError
 
 PHOTOS = np.random.default_rng(0).integers(0, 256, (6, 70, 90, 3), np.uint8)
 SPLITS = np.array([TRAIN, VALIDATION, TEST, TRAIN, UNUSED, TEST], np.int8)

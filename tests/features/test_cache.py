@@ -12,13 +12,13 @@ import pytest
 from samples import arrows, write_folder
 
 import cvlesson
-from cvlesson.core.data import Size
-from cvlesson.core.image_set import Edit, ImageSet
-from cvlesson.core.value_range import UNIT, ValueRange
+from cvlesson.data.image_set import Edit, ImageSet
 from cvlesson.features.cache import FeatureCache, using_cache
 from cvlesson.features.extractor import Extractor, extract
 from cvlesson.ops.augmentation import transformed
 from cvlesson.ops.parsing import parse_call
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.value_range import UNIT, ValueRange
 
 
 class Counting:

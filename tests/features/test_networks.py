@@ -14,11 +14,11 @@ import pytest
 from networks import photo_crops, write_network
 from safetensors.numpy import save
 
-from cvlesson.core.errors import InputError
-from cvlesson.core.progress import listening
 from cvlesson.features.network import hub
 from cvlesson.features.network.model import MOST_FOR_DINOV2, load_model
 from cvlesson.features.network.runtime import normalised
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.progress import listening
 
 
 def cosines(left, right):

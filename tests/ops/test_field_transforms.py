@@ -6,10 +6,10 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy import ndimage
 from skimage import color
 
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.value_range import BYTE
+from cvlesson.data.image_set import ImageSet
 from cvlesson.ops.augmentation import transformed
 from cvlesson.ops.parsing import parse_call
+from cvlesson.utils.value_range import BYTE
 
 
 def copies(text, image, count=300):

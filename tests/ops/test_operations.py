@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, signal
 
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.value_range import BYTE, ValueRange
+from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation.fitting import Fitter, Trial
 from cvlesson.ops.augmentation import transformed
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call, operations
+from cvlesson.utils.value_range import BYTE, ValueRange
 
 
 @st.composite

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cvlesson.core.data import Size
-from cvlesson.core.errors import InputError
-from cvlesson.evaluation.splitting import Sizes
+from cvlesson.data.splitting import Sizes
 from cvlesson.ops.augmentation import Augmentation, Setup
 from cvlesson.ops.parsing import parse_pipelines, parse_probes, parse_setups
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call, operations, step
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.errors import InputError
 
 
 def values(parameter):

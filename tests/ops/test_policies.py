@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from samples import arrows
 
 import cvlesson
-from cvlesson.core.data import Size
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.value_range import BYTE, ValueRange
+from cvlesson.data.image_set import ImageSet
 from cvlesson.ops.augmentation import Augmentation, composed_copy
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.policy import NetworkInput, Policy
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.value_range import BYTE, ValueRange
 
 CLASSES = ("down", "left", "up")
 

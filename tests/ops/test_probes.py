@@ -10,14 +10,14 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
 import cvlesson
-from cvlesson.core import ridge
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.neighbours import nearest_rows
+from cvlesson.data.image_set import ImageSet
+from cvlesson.data.split import Split
 from cvlesson.evaluation import fitting
-from cvlesson.evaluation.engine import Split
 from cvlesson.evaluation.fitting import Fitter, Trial
 from cvlesson.ops.parsing import parse_call, parse_setups
 from cvlesson.ops.recipe import Pipeline
+from cvlesson.utils import ridge
+from cvlesson.utils.neighbours import nearest_rows
 
 DIGITS = load_digits()
 X = DIGITS.data + np.random.default_rng(0).normal(0, 0.01, DIGITS.data.shape)  # no ties

@@ -14,8 +14,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import cvlesson
-from cvlesson.core.value_range import ValueRange
 from cvlesson.ops.registry import operations
+from cvlesson.utils.value_range import ValueRange
 
 IMAGES, LABELS = arrows(20, size=(12, 14), colour=True)
 DATA = cvlesson.load(IMAGES, LABELS, group_by="none")

@@ -8,10 +8,10 @@ from skimage import feature, filters, measure
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from cvlesson.core.errors import InputError
-from cvlesson.core.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation.fitting import Fitter
 from cvlesson.ops.parsing import parse_pipelines
+from cvlesson.utils.errors import InputError
 
 
 def fitted(text, train):

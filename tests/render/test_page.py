@@ -8,7 +8,7 @@ from browser import browser, open_page  # noqa: F401
 from PIL import Image
 from reports import LONG_NAME, photos, report_of, with_every_block
 
-from cvlesson.core.results import Chart, Gallery, Picture, Table
+from cvlesson.render.blocks import Chart, Gallery, Picture, Table
 from cvlesson.render.html import as_html
 from cvlesson.render.pixels import sheet
 

@@ -8,8 +8,10 @@ from reports import report_of, with_every_block
 from rich.cells import cell_len
 from rich.console import Console
 
-from cvlesson.core.results import Chart, Gallery, Note, Picture, Problem, Section, Table, Text, Topic
-from cvlesson.render import screen, terminal
+from cvlesson.render import terminal
+from cvlesson.render import terminal as screen
+from cvlesson.render.blocks import Chart, Gallery, Picture, Problem, Section, Table, Text, Topic
+from cvlesson.utils.errors import Note
 
 
 def printed(report, width=80, **options):

@@ -3,7 +3,7 @@ import json
 from markdown_it import MarkdownIt
 from reports import report_of, with_every_block
 
-from cvlesson.core.results import Table
+from cvlesson.render.blocks import Table
 from cvlesson.render.text import as_csv, as_json, as_markdown
 
 

@@ -5,9 +5,9 @@ import unicodedata
 
 import pytest
 
-from cvlesson.core.data import TEST, TRAIN, VALIDATION
-from cvlesson.sources.load import load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_path
+from cvlesson.utils.arrays import TEST, TRAIN, VALIDATION
 
 SPLITS = {"train": TRAIN, "valid": VALIDATION, "test": TEST}
 HEIC = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(200)

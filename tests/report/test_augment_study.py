@@ -8,9 +8,9 @@ import pytest
 from samples import arrows
 
 import cvlesson
-from cvlesson.core.image_set import ImageSet
-from cvlesson.core.value_range import ValueRange
-from cvlesson.studies.augment.standard_recipe import light_variation
+from cvlesson.data.image_set import ImageSet
+from cvlesson.selection.standard_policy import light_variation
+from cvlesson.utils.value_range import ValueRange
 
 QUICK = "--probe kernel --group-by none"
 

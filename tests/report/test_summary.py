@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cvlesson.studies.dataset import Findings
+from cvlesson.studies.preparation import NO_NETWORK
 from samples import arrows, write_leaky
 from sklearn import metrics
 from sklearn.datasets import load_digits
@@ -11,10 +13,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import NearestCentroid
 
 from cvlesson import api
-from cvlesson.core.results import Chart, Note, Problem, Section
-from cvlesson.studies.dataset import Findings
-from cvlesson.studies.preparation import NO_NETWORK
-from cvlesson.studies.report import compose
+from cvlesson.render.blocks import Chart, Problem, Section
+from cvlesson.report.compose import compose
+from cvlesson.utils.errors import Note
 
 QUICK = "--repr raw --probe mean --group-by none"
 

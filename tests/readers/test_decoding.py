@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from cvlesson.core.errors import InputError
-from cvlesson.sources.load import load_files, load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_files, load_path
+from cvlesson.utils.errors import InputError
 
 COLOUR = np.random.default_rng(1).integers(0, 256, (6, 8, 3), np.uint8)
 DEEP = np.random.default_rng(2).integers(0, 65536, (6, 8, 3), np.uint16)

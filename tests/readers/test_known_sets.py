@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from cvlesson.core.data import SPLIT_NAMES
-from cvlesson.sources.load import load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_path
+from cvlesson.utils.arrays import SPLIT_NAMES
 
 STEMS = [f"{name}/{name}_{number}" for name in ("auk", "tern") for number in range(6)]
 TRAINING, HELD_OUT = [stem for stem in STEMS if stem[-1] < "4"], [stem for stem in STEMS if stem[-1] >= "4"]

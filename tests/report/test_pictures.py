@@ -10,7 +10,7 @@ from skimage import data as photographs
 from sklearn.decomposition import PCA
 
 import cvlesson
-from cvlesson.core.results import Chart, Gallery
+from cvlesson.render.blocks import Chart, Gallery
 
 METER = "blur:7,otsu,letterbox:32,center,pca:16"
 

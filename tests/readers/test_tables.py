@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION
-from cvlesson.core.errors import InputError
-from cvlesson.sources.load import load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_path
+from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION
+from cvlesson.utils.errors import InputError
 
 LABELS = ["größe", "007", "None", "=wide, flat"] * 2
 SPLITS = ["train"] * 4 + ["validation"] * 2 + ["test"] * 2

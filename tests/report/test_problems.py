@@ -4,15 +4,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cvlesson.studies.problems import find_problems
 from faults import crops, save
 from samples import arrows, write_folder
 from skimage.data import astronaut
 
 import cvlesson
-from cvlesson.core.data import Size
-from cvlesson.core.results import Gallery, tables_of
 from cvlesson.features.extractor import Extractor
-from cvlesson.studies.problems import find_problems
+from cvlesson.render.blocks import Gallery, tables_of
+from cvlesson.utils.arrays import Size
 
 WRONG, BLANK = "left/018.png", "up/170.png"
 

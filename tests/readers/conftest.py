@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cvlesson.core.errors import InputError
-from cvlesson.sources.load import load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_path
+from cvlesson.utils.errors import InputError
 
 
 @pytest.fixture

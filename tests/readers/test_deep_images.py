@@ -11,9 +11,9 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image
 
-from cvlesson.core.errors import InputError
-from cvlesson.sources.decoding.decoder import decode
-from cvlesson.sources.decoding.metadata import metadata_of
+from cvlesson.readers.decoding.decoder import decode
+from cvlesson.readers.decoding.metadata import metadata_of
+from cvlesson.utils.errors import InputError
 
 DEEP = np.random.default_rng(2).integers(0, 4096, (16, 32, 3), np.uint16)
 PLANES = DEEP.transpose(2, 0, 1)

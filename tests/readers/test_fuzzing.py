@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from cvlesson.core.errors import InputError
-from cvlesson.sources.load import load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_path
+from cvlesson.utils.errors import InputError
 
 seeded = settings(
     max_examples=80,

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cvlesson.core.data import TEST, TRAIN, UNUSED
-from cvlesson.sources.load import load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_path
+from cvlesson.utils.arrays import TEST, TRAIN, UNUSED
 
 
 @pytest.fixture

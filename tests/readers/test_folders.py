@@ -3,10 +3,10 @@ import os
 import numpy as np
 import pytest
 
-from cvlesson.core.data import TEST, TRAIN, UNUSED, VALIDATION
-from cvlesson.core.value_range import BYTE
-from cvlesson.sources.load import load_path
-from cvlesson.sources.read_options import ReadOptions
+from cvlesson.readers.listing import ReadOptions
+from cvlesson.readers.load import load_path
+from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION
+from cvlesson.utils.value_range import BYTE
 
 
 def test_a_folder_per_class_gives_pixels_labels_and_relative_ids(put, tmp_path, pictures, names):

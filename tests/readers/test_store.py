@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 import cvlesson
-from cvlesson.core.data import Size
-from cvlesson.core.errors import InputError
-from cvlesson.core.parallel import using_jobs
-from cvlesson.sources.load import load_arrays, load_path
+from cvlesson.readers.load import load_arrays, load_path
+from cvlesson.utils.arrays import Size
+from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import using_jobs
 
 
 def photo(seed, height, width):

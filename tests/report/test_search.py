@@ -7,7 +7,7 @@ from samples import arrows, write_folder
 
 import cvlesson
 from cvlesson.features.network.runtime import OnnxNetwork
-from cvlesson.studies.learning_curve import doubling_gain
+from cvlesson.selection.learning_curve import doubling_gain
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from cvlesson.core.data import TEST, TRAIN, VALIDATION
-from cvlesson.sources.load import load_arrays, load_path
+from cvlesson.readers.load import load_arrays, load_path
+from cvlesson.utils.arrays import TEST, TRAIN, VALIDATION
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 5, 5, 3), np.uint8)
 LABELS = np.arange(6) % 2

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from networks import write_network
 
-from cvlesson.core.cluster import connected
-from cvlesson.core.errors import InputError
+from cvlesson.data.workers import connected
+from cvlesson.utils.errors import InputError
 
 distributed = pytest.importorskip("distributed")
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
-from cvlesson.sources.load import load_arrays, load_path
+from cvlesson.readers.load import load_arrays, load_path
 
 
 def photos(height, width, channels, tint=0.3):

@@ -8,7 +8,7 @@ import pytest
 from samples import arrows, reshot, write_folder, write_leaky
 
 import cvlesson
-from cvlesson.core.results import Gallery
+from cvlesson.render.blocks import Gallery
 
 
 def read_split(path="split.csv"):
