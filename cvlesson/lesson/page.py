@@ -7,6 +7,7 @@ from cvlesson.lesson import exercises, frames, glossary, inspection, predictions
 from cvlesson.lesson.facts import Facts, Suggestion
 from cvlesson.render.blocks import Report, tables_in
 from cvlesson.render.html import environment
+from cvlesson.report.compose import compose, parts_of
 from cvlesson.report.data import Description
 from cvlesson.report.stages import stages
 from cvlesson.selection.question import Question
@@ -48,5 +49,6 @@ def _plain_lesson(report: Report, dataset: Dataset) -> Facts:
         question.sweep(presets),
         question.augmentation(presets),
     ]
-    sections = [findings.section for findings in run(dataset, studies)]
+    parts = [part for result in run(dataset, studies) for part in parts_of(dataset, result)]
+    sections = compose(report.command, dataset, parts).sections
     return Facts(report._replace(sections=sections), dataset, question)
