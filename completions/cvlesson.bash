@@ -15,7 +15,7 @@ _cvlesson() {
         --group-by) names='auto none size' ;;
         --metric) names='accuracy balanced' ;;
         --format) names='table json csv markdown' ;;
-        --table) names='data image pixel_values classes sizes channels skipped accuracy differences gates candidates gain result advice learning_curve per_class broken labels slices benefit policy confirmation left_out augmentation_gain leak duplicates groups conflicts one-source recipe-leak shortcuts shift quality mislabelled label_noise overlaps break' ;;
+        --table) names='data image pixel_values classes sizes channels skipped accuracy differences gates candidates gain result advice learning_curve per_class broken labels slices benefit policy confirmation left_out augmentation_gain leak duplicates groups conflicts shortcuts shift quality mislabelled label_noise overlaps' ;;
         --repr) names='blur median gradient hog center standardize channel-norm pca whiten zca raw scale norm gray invert otsu equalize clahe letterbox resize pool crop deskew centre-crop' ;;
         --try) names='shift hflip vflip rot90 rot180 jitter translate rotate shear zoom resized-crop erase cutout brightness exposure contrast color-jitter retone grayscale noise blur invert' ;;
         --probe) names='mean nearest linear kernel pretrained handcrafted conv threshold' ;;

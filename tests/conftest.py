@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from cvlesson.utils.version import THREAD_VARIABLES
 
@@ -26,6 +27,10 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--renew-snapshots", action="store_true", help="store the present wording as the expected one")
 
 
 class Command:
@@ -74,6 +79,20 @@ def _built_in_operations_only():
 def cli(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Command()
+
+
+@pytest.fixture
+def snapshot(request):
+    """Compares a text with the one that is stored beside its test."""
+
+    def compare(name, text):
+        path = Path(request.path.parent, "snapshots", f"{name}.txt")
+        if request.config.getoption("--renew-snapshots"):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        assert text == path.read_text(encoding="utf-8"), "if that is meant: pytest -k snapshot --renew-snapshots"
+
+    return compare
 
 
 @pytest.fixture(scope="session")

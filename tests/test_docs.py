@@ -1,5 +1,6 @@
 """The commands and code in the docs run as they are written."""
 
+import json
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from answers import gate
 from samples import arrows, write_folder
 
 ROOT = Path(__file__).parents[1]
@@ -54,11 +56,19 @@ def test_the_ci_script_passes_good_data_and_fails_leaked_data(cli):
     Path("result.json").rename("baseline.json")
     failed = run("leaked.npz")
     assert failed.returncode == 1
-    assert "--fail-on leak: 15 test images" in failed.stderr
-    assert "Gate failed" in Path("summary.md").read_text(encoding="utf-8")
+    result = json.loads(Path("result.json").read_text(encoding="utf-8"))
+    assert (gate(result, "leak")["passed"], result["tables"]["groups"][0]["leaked_test"]) == (False, 15)
+    assert "--fail-on leak" in failed.stderr
+    assert "--fail-on leak" in Path("summary.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_are_named_exist(page):
+    named = re.findall(r"`((?:\w+/)+\w+\.py)`", page.read_text(encoding="utf-8"))
+    assert [name for name in named if not any((top / name).exists() for top in (ROOT, ROOT / "cvlesson"))] == []

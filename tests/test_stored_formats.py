@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from answers import fell
 
 import cvlesson
 
@@ -34,4 +35,6 @@ def test_a_version_1_policy_turns_and_relabels():
 
 def test_a_version_1_result_still_gates(cli):
     cli("sweep --against", FIXTURES / "result-1.json")
-    assert "fell by 0.2313" in cli("sweep --repr raw --against", FIXTURES / "result-1.json", status=1).stderr
+    found = cli.json("sweep --repr raw --against", FIXTURES / "result-1.json", status=1)
+    assert fell(found)
+    assert "0.2313" in found["tables"]["gates"][0]["detail"]

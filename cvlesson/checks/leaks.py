@@ -68,10 +68,12 @@ def leaks(data: Examination) -> Finding:
     rows = {
         row: "leaked" if is_leaked[row] else "leaks" for row in np.flatnonzero(is_source & (splits != UNUSED)).tolist()
     }
-    status = "found" if leaking else "not checked" if grouping.nearest is None else "clear"
+
     is_slight = effect <= TOLERANCE and not copies
     tables = {"groups": [overview], "duplicates": duplicates}
-    return Finding(status, values, rows, tables, gaps, 0.25 if is_slight else 0.95, is_slight)  # type: ignore[arg-type]
+    if leaking:
+        return Finding("found", values, rows, tables, gaps, 0.25 if is_slight else 0.95, is_slight)
+    return Finding("not checked" if grouping.nearest is None else "clear", values, rows, tables, gaps)
 
 
 def one_source_classes(data: Examination) -> Finding:

@@ -10,6 +10,7 @@ import typer
 from cvlesson.evaluation.dataset import DEFAULT_SEED
 from cvlesson.readers.listing import ReadOptions
 from cvlesson.report.checks import CHECKS
+from cvlesson.report.gates import FAIL_ON
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
@@ -71,9 +72,7 @@ class Options:
     ] = None
 
     min_score: Annotated[float | None, option("--min-score", "X", "Fail below this test score.", "Gates")] = None
-    fail_on: Annotated[list[str] | None, option("--fail-on", "LIST", "Any of leak, break and shortcut.", "Gates")] = (
-        None
-    )
+    fail_on: Annotated[list[str] | None, option("--fail-on", "LIST", f"Any of {', '.join(FAIL_ON)}.", "Gates")] = None
     against: Annotated[
         Path | None, option("--against", "FILE", "Fail if the score fell, beyond noise, since this JSON.", "Gates")
     ] = None
@@ -104,5 +103,5 @@ TABLES = (
     *("data", "image", "pixel_values", "classes", "sizes", "channels", "skipped", "accuracy", "differences", "gates"),
     *("candidates", "gain", "result", "advice", "learning_curve", "per_class", "broken", "labels", "slices"),
     *("benefit", "policy", "confirmation", "left_out", "augmentation_gain", "leak"),
-    *(name for code, check in CHECKS.items() for name in [table.name for table in check.tables] or [code]),
+    *(table.name for check in CHECKS.values() for table in check.tables),
 )

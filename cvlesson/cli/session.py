@@ -45,10 +45,7 @@ class Session:
         if options.jobs is not None and options.jobs < 1:
             raise InputError(f"cannot work on {options.jobs} cores", "give --jobs 1 or more")
         self.gates = Gates.parse(command, **options.given(GATES))
-        if "leak" in self.gates.fail_on and options.group_by == "none":
-            raise InputError(
-                "--fail-on leak cannot fail with --group-by none, which checks nothing", "drop one of them"
-            )
+        self.gates.check_grouping(options.group_by)
 
     @cached_property
     def recipe(self) -> api.Recipe | None:

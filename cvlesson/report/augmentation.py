@@ -42,10 +42,8 @@ def _policy_table(shown: Policy, is_given: bool) -> Table:
         caption = "They run in this order, each with its own probability." if len(rows) > 1 else ""
     else:
         caption = f"{shown.probability:.0%} of the training images get one of these, picked at random."
-    title, headers = (
-        "The given policy" if is_given else "Recommended policy",
-        {"spare": "excluded", "remap": "Relabels"},
-    )
+    title = "The given policy" if is_given else "Recommended policy"
+    headers = {"spare": "excluded", "remap": "Relabels"}
     return Table("policy", title, rows, caption, {"probability": ".2f"}, brief, columns, headers)
 
 
@@ -130,9 +128,8 @@ def _advice(result: Augmented, confirmed: Row) -> list[str]:
         ]
     else:
         said = [f"To fine-tune a network, train with {', '.join(used)}."]
-        said += [f"That hurts a quick classifier, so compare a run without them: {change}."] * (
-            confirmed["verdict"] == "hurts"
-        )
+        if confirmed["verdict"] == "hurts":
+            said.append(f"That hurts a quick classifier, so compare a run without them: {change}.")
         kept = {each.call.name for each in policy.augmentations if not each.remap}  # a milder form may hold
         broken = list(
             {call.name: None for call, effect in found.effects.items() if effect.broken and call.name not in kept}
@@ -221,9 +218,8 @@ def _benefit(dataset: Dataset, result: Augmented, is_standard: bool) -> list[Blo
         for b in result.benefits
     ]
     caption = wording.verdict_caption(dataset, "no augmentation, on validation")
-    caption += " Ranked by log-likelihood, which is less noisy than the score." * (
-        result.shown.none.margins is not None
-    )
+    if result.shown.none.margins is not None:
+        caption += " Ranked by log-likelihood, which is less noisy than the score."
     brief = [wording.without(rows[result.benefits.index(each)], "merit") for each in ranked]
     table = Table("benefit", "Benefit", rows, caption, wording.SIGNED, brief, columns, detail=is_standard)
     return [table, wording.interval_chart("Each setup against no augmentation", brief, "setup")] if rows else [table]
@@ -239,9 +235,8 @@ def _broken_examples(dataset: Dataset, found: Measurement) -> list[Gallery]:
 
     for call, name in found.names.items():
         strips = []
-        for row, real_row, copy in [each.example for each in found.effects[call].findings if each.example][
-            :MOST_CLASSES
-        ]:
+        examples = [each.example for each in found.effects[call].findings if each.example]
+        for row, real_row, copy in examples[:MOST_CLASSES]:
             before, (old, new) = original(row), (audited.classes[audited.labels[each]] for each in (row, real_row))
             after = transformed(
                 scaled(call, max(before.image(0).shape[:2]) / audited.shapes[row].max()), before, dataset.seed, copy

@@ -23,15 +23,15 @@ Words = str | Callable[[Finding], str]
 
 
 class Check(NamedTuple):
+    """An entry of `CHECKS`, where its key is the code of its finding."""
+
     run: Callable[[Examination], Finding] | None  # None where a study makes the finding
     found: Words
     action: Words
     clear: Words = ""
     gaps: Mapping[str, str] = {}  # what each code says under "Not checked"
-    tables: Sequence[
-        Table
-    ] = ()  # without rows; the first is the evidence. A table that is not listed is shown plainly.
-    title: str = "Flagged images"
+    tables: Sequence[Table] = ()  # the form of each that its finding has rows for
+    title: str = "Flagged images"  # of the default pictures
     pictures: Callable[[Finding], list[Gallery]] | None = None  # by default, the flagged rows
     gate: str = ""  # its name for --fail-on
     is_of_split: bool = False  # it runs with every command, and warns
@@ -284,7 +284,6 @@ def examine(dataset: Dataset, wanted: Callable[[Check], bool]) -> list[Finding]:
 
 
 def said(words: Words, finding: Finding) -> str:
-
     return filled(words, finding.values) if isinstance(words, str) else words(finding)
 
 
@@ -296,7 +295,7 @@ def part_of(finding: Finding, *, illustrated: bool, in_passing: bool) -> Part:
         galleries = check.pictures(finding) if check.pictures else evidence.flagged(finding, check.title)
         blocks += [gallery._replace(problem=finding.code) for gallery in galleries]
     for name, rows in finding.tables.items():
-        form = forms.get(name) or Table(name, check.title, ())
+        form = forms[name]
         blocks.append(form._replace(rows=rows, detail=form.detail or in_passing or not is_found, problem=finding.code))
     unchecked = [said(check.gaps[gap], finding) for gap in finding.gaps]
     if not is_found:

@@ -11,6 +11,7 @@ from cvlesson.render.blocks import Gallery, Picture
 from cvlesson.utils.arrays import SPLIT_NAMES, Array, Size
 from cvlesson.utils.value_range import STANDARD, ValueRange
 
+SIDE = 320  # pixels: enough to judge a photo, and about 15 kB on a page
 PICTURES, PAIRS, PAIR_SIDE = 12, 8, 160
 _MATCH_WORDS = {"exact": "identical", "named": "same source", "likely": "near-duplicate"}
 
@@ -72,9 +73,6 @@ def conflicting_pairs(finding: Finding) -> list[Gallery]:
 def _captioned(finding: Finding, shown: Sequence[tuple[int, str]]) -> list[Picture]:
     assert finding.images
     return [thumbnails(finding.images, [row])[0]._replace(caption=text) for row, text in shown]
-
-
-SIDE = 320  # pixels: enough to judge a photo, and about 15 kB on a page
 
 
 def picture(label: str, image: Array, value_range: ValueRange | None) -> Picture:

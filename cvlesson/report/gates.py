@@ -53,6 +53,12 @@ class Gates(NamedTuple):
                 "name the transforms that you train with: --try hflip, or augment --policy FILE",
             )
 
+    def check_grouping(self, group_by: str | None) -> None:
+        if "leak" in self.fail_on and group_by == "none":
+            raise InputError(
+                "--fail-on leak cannot fail with --group-by none, which checks nothing", "drop one of them"
+            )
+
     def check(self, dataset: Dataset) -> None:
         """Refuses, before the work starts, what cannot be judged on this data."""
         needs_network = self.judge_the_score or set(self.fail_on) - {"shortcut"}
@@ -61,10 +67,7 @@ class Gates(NamedTuple):
                 "the pretrained network could not be fetched, and the gates depend on it",
                 "connect to huggingface.co once, or give --model FOLDER; --model none judges by pixels alone",
             )
-        if "leak" in self.fail_on and dataset.options.get("group_by") == "none":
-            raise InputError(
-                "--fail-on leak cannot fail with --group-by none, which checks nothing", "drop one of them"
-            )
+        self.check_grouping(dataset.options.get("group_by"))
         if self.baseline:
             self.baseline.check_same_task(dataset)
 
@@ -117,21 +120,19 @@ def _minimum(headline: Sequence[Outcome], minimum: float) -> GateResult:
 def _found(name: str, findings: Sequence[Finding]) -> GateResult:
     """The worst of the findings that the gate stands for."""
     own = [finding for finding in findings if CHECKS[finding.code].gate == name]
-    failed = [finding for finding in own if finding.status == "found" and not finding.is_tolerated]
+    found = [finding for finding in own if finding.status == "found"]
+    failed = [finding for finding in found if not finding.is_tolerated]
     finding = (failed or own)[0]
-    check, figures = CHECKS[finding.code], (finding.values.get("value"), finding.values.get("limit"))
+    check, value, limit = CHECKS[finding.code], finding.values.get("value"), finding.values.get("limit")
+    if failed:
+        return GateResult(name, False, value, limit, said(check.found, finding))
     if finding.status == "not checked":
-        why = (
-            said(check.gaps[finding.gaps[0]], finding) if finding.gaps else "this run has nothing of that kind to check"
-        )
-        return GateResult(name, None, None, figures[1], why.rstrip("."), "add images, or drop the gate")
-    detail = said(check.found if finding.status == "found" else check.clear, finding)
-    return GateResult(
-        name,
-        not failed,
-        *figures,
-        detail + " That is too little to fail the gate." * (finding.status == "found" and not failed),
-    )
+        why = said(check.gaps[finding.gaps[0]], finding) if finding.gaps else "this run has nothing of that kind"
+        return GateResult(name, None, None, limit, why.rstrip("."), "add images, or drop the gate")
+    if found:
+        slight = said(CHECKS[found[0].code].found, found[0])
+        return GateResult(name, True, value, limit, f"{slight} That is too little to fail the gate.")
+    return GateResult(name, True, value, limit, said(check.clear, finding))
 
 
 def with_gates(report: Report, results: Sequence[GateResult]) -> Report:

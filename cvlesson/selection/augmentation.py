@@ -179,11 +179,8 @@ class Fault(NamedTuple):
 
 def breaks(found: Measurement) -> Finding:
     """Judges the transforms that the user named, or those of a given policy. A recommended one could never fail."""
-    asked, classes, faults = (
-        [each for each in dict.fromkeys(found.asked) if not each.true_labels],
-        found.checked.classes,
-        [],
-    )
+    asked = [each for each in dict.fromkeys(found.asked) if not each.true_labels]
+    classes, faults = found.checked.classes, []
     for each in asked:
         effect, given = found.effects[each.call], dict(each.remap)
         repaired = {old for old, new in effect.remap if given.get(old) == new}
@@ -227,10 +224,8 @@ def _network_input(train: ImageSet, model: Model | None, seed: int) -> NetworkIn
         mean, std = pixels.mean(axis=(0, 1, 2), dtype=float), pixels.std(axis=(0, 1, 2), dtype=float).clip(1e-3)
         return NetworkInput(size, tuple(mean.round(3).tolist()), tuple(std.round(3).tolist()), fill)
     size = model.best.size or size
-    if model.takes_any_size and max(size) < USUAL_SIDE <= max(
-        train.median_size
-    ):  # it was made small to be quick on a CPU
-        size = Size(USUAL_SIDE, USUAL_SIDE)
+    if model.takes_any_size and max(size) < USUAL_SIDE <= max(train.median_size):
+        size = Size(USUAL_SIDE, USUAL_SIDE)  # it was made small only to be quick on a CPU
     return NetworkInput(size, tuple(model.mean), tuple(model.std), fill)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from answers import blocks, finding
 from samples import arrows, reshot, write_folder, write_leaky
 
 import cvlesson
@@ -34,14 +35,15 @@ def test_reshots_cannot_leak_by_default(cli):
     assert cli.tables(command, "--group-by none")["accuracy"][0]["nearest"] > 0.95
     (row,) = found["tables"]["groups"]
     assert row["score_ungrouped"] > 0.95 > 0.6 > row["score_grouped"]
-    assert "800 images form 200 groups" in " ".join(found["summary"])
+    assert (row["images"], row["groups"]) == (800, 200)
 
 
 def test_an_all_clear_says_what_was_checked(cli):
     write_layout("test", copies=0)
-    assert "No leak found. Checked: exact copies, pixel likeness, names" in " ".join(
-        cli.json("show --data data --fail-on leak")["summary"]
-    )
+    answer = cvlesson.show(cvlesson.load("data"), fail_on="leak")
+    assert answer.passed
+    assert finding(answer, "leak").status == "clear"
+    assert all(any(kind in sentence for sentence in answer.summary) for kind in ("copies", "likeness", "names"))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,7 @@ def test_a_layout_is_checked_as_it_lies(cli, folder, split, options):
     found = cli.json("sweep --data data --repr raw --probe nearest --fail-on leak", options, status=1)
     assert found["tables"]["groups"][0][f"leaked_{split}"] == 10
     assert "leak" in [note["code"] for note in found["notes"]]
-    assert "No leak" not in " ".join(found["summary"])
+    assert "leak" in [problem["code"] for problem in found["problems"]]
 
 
 @pytest.mark.parametrize(("noise", "match"), [(0, "exact"), (3, "likely")])
@@ -129,9 +131,8 @@ def test_a_split_that_leaks_throughout_cannot_be_repaired(cli):
 
 def test_the_report_shows_leaked_pairs_side_by_side(cli):
     write_layout("test", noise=3)
-    sections = cvlesson.report(cvlesson.load("data"), "hflip").report.sections
-    blocks = [block for section in sections for block in section.blocks]
-    (gallery,) = [block for block in blocks if isinstance(block, Gallery) and block.problem == "leak"]
+    answer = cvlesson.report(cvlesson.load("data"), "hflip")
+    (gallery,) = [gallery for gallery in blocks(answer, Gallery) if gallery.problem == "leak"]
     assert len(gallery.strips) == 8
     for _, (first, second) in gallery.strips:
         assert first.label.replace("train", "test") == second.label

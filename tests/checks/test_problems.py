@@ -1,18 +1,15 @@
 import csv
-from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cvlesson.studies.problems import find_problems
+from answers import blocks, finding
 from faults import crops, save
+from networks import write_network
 from samples import arrows, write_folder
 from skimage.data import astronaut
 
 import cvlesson
-from cvlesson.features.extractor import Extractor
-from cvlesson.render.blocks import Gallery, tables_of
-from cvlesson.utils.arrays import Size
+from cvlesson.render.blocks import Gallery
 
 WRONG, BLANK = "left/018.png", "up/170.png"
 
@@ -43,11 +40,15 @@ def test_findings_are_saved_with_the_split_and_go_once_they_are_corrected(cli, t
 
 
 def test_each_problem_has_pictures_of_its_images_with_their_names(spoiled):
-    findings = find_problems(replace(cvlesson.load(spoiled).dataset, illustrated=True))
-    galleries = [block for found in findings for block in found.section.blocks if isinstance(block, Gallery)]
-    shown = {gallery.problem: [(each.label, each.caption) for each in gallery.strips[0][1]] for gallery in galleries}
-    assert shown == {"mislabelled": [(WRONG, "labelled left, looks like down")], "quality": [(BLANK, "blank")]}
-    assert {problem.code for found in findings for problem in found.problems} == set(shown)
+    answer = cvlesson.report(cvlesson.load(spoiled), "noise")
+    shown = {gallery.problem: gallery.strips[0][1] for gallery in blocks(answer, Gallery) if gallery.problem}
+    assert {code: [each.label for each in strip] for code, strip in shown.items()} == {
+        "mislabelled": [WRONG],
+        "quality": [BLANK],
+    }
+    assert {problem.code for problem in answer.report.problems} == set(shown)
+    assert "blank" in shown["quality"][0].caption
+    assert all(name in shown["mislabelled"][0].caption for name in ("left", "down"))
 
 
 def test_clean_simple_sets_have_no_findings(cli, digits):
@@ -63,10 +64,9 @@ def test_an_empty_table_keeps_its_header(cli, digits):
     ]
 
 
-def test_a_probe_that_is_too_weak_says_so(cli):
-    np.savez("set.npz", images=np.array(crops(120, side=16)), labels=np.arange(120) % 3)
-    said = " ".join(cli("show --data set.npz").stdout.split())
-    assert "too weak" in said and "No label stands out" not in said
+def test_a_classifier_that_is_too_weak_gives_no_all_clear():
+    found = finding(cvlesson.show(cvlesson.load(np.array(crops(120, side=16)), np.arange(120) % 3)), "mislabelled")
+    assert (found.status, found.gaps) == ("not checked", ["weak"])
 
 
 def shifts(cli, train, test, train_labels, test_labels):
@@ -99,7 +99,6 @@ def test_the_network_finds_a_photo_among_drawings(cli, tmp_path):
     assert [(row["id"], row["issue"]) for row in found] == [("up/stranger.png", "off-topic")]
 
 
-def test_pixel_features_take_over_where_the_network_is_blind(spoiled):
-    blind = Extractor("blind", Size(8, 8), lambda images: images[:, 0, 0])
-    findings = find_problems(replace(cvlesson.load(spoiled).dataset, model=SimpleNamespace(best=blind)))
-    assert [row["id"] for row in tables_of([found.section for found in findings])["mislabelled"]] == [WRONG]
+def test_pixel_features_take_over_where_the_network_is_blind(cli, spoiled):
+    write_network("blind.onnx", (1, 3, 32, 32))
+    assert [row["id"] for row in cli.tables("show --data set --model blind.onnx")["mislabelled"]] == [WRONG]

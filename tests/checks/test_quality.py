@@ -1,19 +1,33 @@
 import cv2
 import numpy as np
 import pytest
-from faults import clusters, crops, image_set, placeholder, resized, save
+from faults import clusters, crops, placeholder, resized, save
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage.measure import shannon_entropy
 
+import cvlesson
 from cvlesson.checks.measurements import measure
-from cvlesson.checks.quality import find_bad_images
 from cvlesson.data.image_set import ImageSet
 
 
-def issues(pixels, labels=None):
-    images = ImageSet.of(np.array(pixels), np.zeros(len(pixels), int) if labels is None else labels)
-    return {row: fault.issue for row, fault in find_bad_images(images, measure(images), None)}
+def issues(pixels, labels=None, **options):
+    labels = np.arange(len(pixels)) % 2 if labels is None else labels
+    answer = cvlesson.show(cvlesson.load(np.array(pixels), labels, group_by="none", **options))
+    return {int(row["id"]): row["issue"] for row in answer.tables["quality"]}
+
+
+def write_flattening_network(path, side):
+    """Its features are an image's own pixels, less mid-grey."""
+    from onnx import TensorProto, helper, save
+
+    images = helper.make_tensor_value_info("images", TensorProto.FLOAT, (1, 3, side, side))
+    features = helper.make_tensor_value_info("features", TensorProto.FLOAT, None)
+    graph = helper.make_graph([helper.make_node("Flatten", ["images"], ["features"])], "flat", [images], [features])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
+    helper.set_model_props(model, {"mean": "0.5", "std": "0.25"})
+    save(model, path)
+    return path
 
 
 def test_each_kind_of_bad_image_is_named(cli, tmp_path):
@@ -55,12 +69,12 @@ def test_the_type_of_the_pixels_changes_no_finding():
     assert issues(photos.astype(np.uint16) * 257) == issues(photos / 255) == issues(photos)
 
 
-def test_an_image_far_from_every_class_is_off_topic_and_a_mislabelled_one_is_not():
-    features, labels = clusters([60, 60, 60, 4], spread=0.4, width=128)
+def test_an_image_far_from_every_class_is_off_topic_and_a_mislabelled_one_is_not(tmp_path):
+    features, labels = clusters([60, 60, 60, 4], spread=0.4, width=8 * 8 * 3)
     labels[180:], labels[0] = [0, 1, 2, 0], 1
-    images = image_set(labels)
-    found = find_bad_images(images, measure(images), features)
-    assert sorted(row for row, fault in found if fault.issue == "off-topic") == [180, 181, 182, 183]
+    images = (128 + 30 * features).clip(0, 255).astype(np.uint8).reshape(-1, 8, 8, 3)
+    found = issues(images, labels, model=write_flattening_network(tmp_path / "flat.onnx", 8))
+    assert found == dict.fromkeys(range(180, 184), "off-topic")
 
 
 @pytest.mark.parametrize("sigma", [1.0, 2.0, 4.0])

@@ -1,6 +1,8 @@
 import csv
 import io
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -209,8 +211,14 @@ def test_the_report_ends_with_a_command_that_saves_its_choices(cli, digits):
     assert {"split.csv", "recipe.npz", "policy.json", "train.py"} <= {path.name for path in Path("ready").iterdir()}
 
 
+def test_every_public_name_is_a_function_or_a_class_whatever_was_imported_first():
+    script = "import cvlesson.report.checks, cvlesson as c; assert all(callable(getattr(c, n)) for n in c.__all__)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_mistyped_table_is_refused_before_any_image_is_read(cli):
     assert "did you mean classes?" in cli.refusal("show --data nowhere --table clases")
+    assert "one-source" in cli.refusal("show --data nowhere --table one-source")  # a check that has no table
 
 
 def test_with_no_command_it_says_where_to_start(cli):

@@ -53,7 +53,7 @@ def test_a_terminal_gets_pixels_unless_it_cannot_show_them(cli):
 
 def test_progress_shows_only_once_the_work_is_long(cli):
     def line(patience, options=""):
-        script = f"from cvlesson.cli import streams, app; streams.PATIENCE_SECONDS = {patience}; app.build()()"
+        script = f"from cvlesson.cli import session, app; session.PATIENCE_SECONDS = {patience}; app.build()()"
         return [sys.executable, "-c", script, *f"normalize --repeats 99 --probe kernel {options}".split()]
 
     assert b"Repeating" in in_terminal(line(0))

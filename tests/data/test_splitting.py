@@ -41,7 +41,7 @@ def test_groups_stay_whole_in_splits_and_in_folds(pairs, seed):
     splits = assign(rows, Sizes.parse("60/20/20").counts(len(rows)), seed)
     assert set(splits) == {0, 1, 2}
     assert all(len(set(splits[groups == group])) == 1 for group in groups)
-    for fit, held in Split(rows, splits, seed).within(999, 999, 999).choosing:
+    for fit, held in Split(rows, seed).cross_validation(np.flatnonzero(splits != TEST)):
         assert not set(groups[fit]) & set(groups[held])
         assert sorted([*fit, *held]) == np.flatnonzero(splits != TEST).tolist()
 
@@ -94,7 +94,7 @@ def test_every_class_with_enough_groups_trains_and_is_tested():
 def test_unused_rows_stay_out_of_repeats(cli):
     cli("generate --count 300 --split 150/50/50 --out own.npz")
     dataset = cvlesson.load("own.npz", repeats=2).dataset
-    assert all((dataset.repeat(number).splits == 3).tolist() == [False] * 250 + [True] * 50 for number in (0, 1))
+    assert all((dataset.repeat(number).split.parts == 3).tolist() == [False] * 250 + [True] * 50 for number in (0, 1))
 
 
 @given(st.integers(), st.booleans())
@@ -150,10 +150,10 @@ def test_repeats_draw_fresh_splits_and_known_groups_stay_whole():
     images, labels = arrows(20)
     groups = np.arange(60) // 2
     dataset = cvlesson.load(images, labels, groups=groups, repeats=3).dataset
-    splits = [dataset.repeat(number).splits for number in range(3)]
+    splits = [dataset.repeat(number).split.parts for number in range(3)]
     assert len({splits.tobytes() for splits in splits}) == 3
     assert all(np.array_equal(splits[::2], splits[1::2]) for splits in splits)
-    assert np.array_equal(splits[0], cvlesson.load(images, labels, groups=groups).dataset.splits)
+    assert np.array_equal(splits[0], cvlesson.load(images, labels, groups=groups).dataset.split.parts)
 
 
 def test_uneven_classes_are_scored_balanced(cli):
@@ -175,5 +175,6 @@ def test_a_rare_class_is_named(cli):
     images, labels = arrows(100)
     np.savez("rare.npz", images=images[:205], labels=labels[:205])
     found = cli.json("sweep --data rare.npz --repr raw --group-by none")
-    assert "rare class up" in str(found["notes"]) + str(found["summary"])
+    (note,) = [note for note in found["notes"] if note["code"] == "rare-class"]
+    assert " up" in note["text"]
     assert found["tables"]["result"][0]["high"] - found["tables"]["result"][0]["low"] < 0.4

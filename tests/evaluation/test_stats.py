@@ -54,9 +54,21 @@ def test_the_balanced_score_is_scikit_learns():
 
 def test_the_error_by_group_is_the_cluster_robust_one():
     rng, groups = np.random.default_rng(0), np.arange(300) // 6
-    values = rng.normal(0, 1, 50)[groups] + rng.normal(0, 1, 300)
-    robust = sm.OLS(values, np.ones(300)).fit(cov_type="cluster", cov_kwds={"groups": groups})
-    assert stats.standard_error(values, Targets(np.zeros(300, int), groups)) == pytest.approx(robust.bse[0])
+    margins, targets = rng.normal(0, 1, (2, 50))[:, groups] + rng.normal(0, 1, (2, 300)), Targets(groups * 0, groups)
+    new, old = (outcome(each > 0, targets)._replace(margins=each) for each in margins)
+    gains = new.log_likelihoods - old.log_likelihoods
+    robust = sm.OLS(gains, np.ones(300)).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    assert stats.likelihood_gain(new, old) == pytest.approx((robust.params[0], robust.bse[0]))
+
+
+@pytest.mark.parametrize(
+    ("errors", "least", "expected"), [(0, 0, False), (3, 0, False), (20, 0, True), (20, 0.01, True), (20, 0.03, False)]
+)
+def test_worse_means_beyond_noise_and_by_more_than_the_least_effect(errors, least, expected):
+    targets = Targets(np.zeros(1000, int))
+    flawed, perfect = outcome(np.arange(1000) >= errors, targets), outcome(np.ones(1000, bool), targets)
+    assert stats.is_worse(flawed, perfect, least) == expected
+    assert not stats.is_worse(perfect, flawed, least)
 
 
 @pytest.mark.parametrize("overlap", [0, 1 / 3])

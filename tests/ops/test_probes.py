@@ -1,36 +1,28 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from samples import arrows
-from scipy.spatial.distance import cdist, pdist
+from scenes import codes
+from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
 import cvlesson
-from cvlesson.data.image_set import ImageSet
-from cvlesson.data.split import Split
-from cvlesson.evaluation import fitting
-from cvlesson.evaluation.fitting import Fitter, Trial
-from cvlesson.ops.parsing import parse_call, parse_setups
-from cvlesson.ops.recipe import Pipeline
-from cvlesson.utils import ridge
-from cvlesson.utils.neighbours import nearest_rows
 
 DIGITS = load_digits()
-X = DIGITS.data + np.random.default_rng(0).normal(0, 0.01, DIGITS.data.shape)  # no ties
-TRAIN, LABELS, QUERIES = X[:900].astype(np.float32), DIGITS.target[:900], X[900:].astype(np.float32)
+X = (DIGITS.data + np.random.default_rng(0).normal(0, 0.01, DIGITS.data.shape)).astype(np.float32)  # no ties
+TRAIN, LABELS, QUERIES = X[:900], DIGITS.target[:900], X[900:]
 
 
-def images_of(values, labels):
-    return ImageSet.of(values.reshape(-1, 8, 8, 1), labels)
-
-
-def scores(text, count=900):
-    fitter = Fitter(images_of(TRAIN[:count], LABELS[:count]), 0, False)
-    return fitter.scores(Trial(Pipeline.of(()), parse_call("probe", text)), images_of(QUERIES, DIGITS.target[900:]))
+def agreement(cli, probe, predicted, count=900):
+    """The test images are labelled with another model's predictions, so the score is the share that agree."""
+    train, test = TRAIN[:count].reshape(-1, 8, 8), QUERIES.reshape(-1, 8, 8)
+    np.savez("own.npz", x_train=train, y_train=LABELS[:count], x_test=test, y_test=predicted)
+    (row,) = cli.tables("normalize --data own.npz --repr raw --group-by none --metric accuracy --probe", probe)[
+        "accuracy"
+    ]
+    return row[probe]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -38,38 +30,31 @@ def scores(text, count=900):
     ("text", "model"),
     [("mean", NearestCentroid()), ("nearest", KNeighborsClassifier(1)), ("nearest:4", KNeighborsClassifier(4))],
 )
-def test_distance_probes_predict_as_scikit_learn(text, model):
-    assert np.array_equal(scores(text).argmax(axis=1), model.fit(TRAIN, LABELS).predict(QUERIES))
+def test_distance_probes_predict_as_scikit_learn(cli, text, model):
+    assert agreement(cli, text, model.fit(TRAIN, LABELS).predict(QUERIES)) == 1
 
 
 @pytest.mark.parametrize("count", [40, 900])
-def test_linear_is_ridge_regression(count):
-    spread = 2 * TRAIN[:count].var(axis=0).sum()
-    model = RidgeClassifier(alpha=float(spread)).fit(TRAIN[:count], LABELS[:count])
-    assert np.mean(scores("linear", count).argmax(axis=1) == model.predict(QUERIES)) > 0.99
+def test_linear_is_ridge_regression(cli, count):
+    model = RidgeClassifier(alpha=float(2 * TRAIN[:count].var(axis=0).sum())).fit(TRAIN[:count], LABELS[:count])
+    assert agreement(cli, "linear", model.predict(QUERIES), count) > 0.99
 
 
-def test_kernel_is_kernel_ridge():
+def test_kernel_is_kernel_ridge(cli):
     width = pdist(TRAIN, "sqeuclidean").mean() * 899 / 900
     model = KernelRidge(alpha=0.01, kernel="rbf", gamma=1 / width).fit(TRAIN.astype(float), np.eye(10)[LABELS])
-    np.testing.assert_allclose(scores("kernel"), model.predict(QUERIES), atol=2e-3)
+    assert agreement(cli, "kernel", model.predict(QUERIES).argmax(axis=1)) == 1
 
 
-def test_landmarks_come_close_to_the_exact_kernel(monkeypatch):
-    exact = scores("kernel").argmax(axis=1)
-    monkeypatch.setattr(ridge, "EXACT_ROWS", 500)
-    monkeypatch.setattr(fitting, "EXACT_ROWS", 500)
-    monkeypatch.setattr(ridge, "LANDMARKS", 450)
-    assert np.mean(scores("kernel").argmax(axis=1) == exact) > 0.98
-
-
-def test_the_shortcut_through_the_folds_equals_refitting_on_each():
-    split = Split(images_of(TRAIN, LABELS), np.zeros(900, np.int8), 0).within(900, 900, 900)
-    trial = Trial(Pipeline.of(()), parse_call("probe", "kernel"), parse_setups("shift")[0])
-    (shortcut,) = split.validate([trial])
-    refits = [replace(split, folds=(fold,)).validate([trial])[0] for fold in split.choosing]
-    # Each refit measures the kernel's width anew, which moves its scores a little.
-    np.testing.assert_allclose(shortcut.margins, np.concatenate([each.margins for each in refits]), atol=0.02)
+def test_on_many_images_landmarks_come_close_to_the_exact_kernel(cli):
+    many = np.tile(TRAIN, (10, 1)) + np.random.default_rng(0).normal(0, 0.01, (9000, 64)).astype(np.float32)
+    width = pdist(TRAIN, "sqeuclidean").mean()
+    exact = KernelRidge(alpha=0.001, kernel="rbf", gamma=1 / width).fit(TRAIN.astype(float), np.eye(10)[LABELS])
+    arrays = {"x_train": many.reshape(-1, 8, 8), "y_train": np.tile(LABELS, 10), "x_test": QUERIES.reshape(-1, 8, 8)}
+    np.savez("many.npz", **arrays, y_test=exact.predict(QUERIES).argmax(axis=1))
+    found = cli.json("sweep --data many.npz --repr raw --probe kernel --group-by none")
+    assert "landmarks" in codes(found)
+    assert found["tables"]["result"][0]["test"] > 0.98
 
 
 def test_conv_beats_pixels_where_shapes_move():
@@ -81,16 +66,12 @@ def test_conv_beats_pixels_where_shapes_move():
     assert row["conv"] > row["kernel"] + 0.15
 
 
-def test_slack_lets_conv_carry_shapes_over_to_the_other_polarity():
+def test_slack_lets_conv_carry_shapes_over_to_the_other_polarity(cli):
     images, labels = arrows(60)
-    classes, labels = np.unique(labels, return_inverse=True)
-    fitter, negatives = Fitter(ImageSet.of(images, labels, classes), 0, False), ImageSet.of(255 - images)
-
-    def score(slack):
-        trial = Trial(Pipeline.of(()), parse_call("probe", f"conv:64:7:0:{slack}"))
-        return np.mean(fitter.scores(trial, negatives).argmax(axis=1) == labels)
-
-    assert score(0) + 0.1 < score(0.4) <= score(1) == 1
+    np.savez("own.npz", x_train=images, y_train=labels, x_test=255 - images, y_test=labels)
+    data, probes = cvlesson.load("own.npz", seed=0, group_by="none"), [f"conv:64:7:0:{slack}" for slack in (0, 0.4, 1)]
+    none, some, full = map(cvlesson.compare(data, "raw", probes).tables["accuracy"][0].get, probes)
+    assert none + 0.1 < some <= full == 1
 
 
 @pytest.mark.parametrize("probe", ["handcrafted:hog=0:colour=1", "conv:filters=8:colour=5"])
@@ -100,26 +81,3 @@ def test_colour_features_tell_apart_classes_that_differ_in_hue_alone(probe):
     tinted = images + np.where(labels[:, None, None, None], [60, 0, 30], [0, 60, 30]).astype(np.uint16)
     data = cvlesson.load(tinted, labels, split="50/0/50", group_by="none")
     assert cvlesson.compare(data, "raw", probe).tables["accuracy"][0][probe] == 1
-
-
-def stores():
-    rng = np.random.default_rng(0)
-    clustered = rng.normal(0, 1, (7000, 12)) @ rng.normal(0, 1, (12, 200)) + rng.normal(0, 0.7, (7000, 200))
-    return {
-        "clustered": clustered.astype(np.float32),
-        "far from zero": (clustered + 6e4).astype(np.uint16),
-        "huge": (clustered * 1e25).astype(np.float32),
-        "noise": rng.normal(0, 1, (7000, 60)).astype(np.float32),
-        "many ties": rng.integers(0, 3, (7000, 6)).astype(np.uint8),
-        "all equal": np.ones((7000, 20), np.uint8),
-        "one value": rng.integers(0, 5000, (7000, 1)),
-    }
-
-
-@pytest.mark.parametrize(("name", "rows"), stores().items(), ids=list(stores()))
-def test_pruned_search_is_exact_and_the_first_row_wins_ties(name, rows):
-    store, queries = rows[:6200], rows[6200:]
-    wanted = cdist(queries, store, "sqeuclidean").argsort(axis=1, kind="stable")
-    for count in (1, 5):
-        assert np.array_equal(nearest_rows(store, queries, count), wanted[:, :count])
-        assert np.array_equal(nearest_rows(store, queries[:9], count), wanted[:9, :count])

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from samples import arrows
+from scenes import codes
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -29,7 +30,7 @@ FLATTENING = [name for name, step in operations("step").items() if step.flattens
 def test_a_saved_recipe_gives_the_values_that_were_measured(tmp_path_factory, steps, last):
     answer = cvlesson.search(DATA, ",".join(steps + last), "nearest")
     answer.recipe.save(path := tmp_path_factory.mktemp("recipe") / "recipe.npz")
-    measured = DATA.dataset.split.fitter.preprocessed(answer.recipe.pipeline._replace(fitted=None))
+    measured = DATA.dataset.evaluator.fitter.preprocessed(answer.recipe.pipeline._replace(fitted=None))
     assert np.array_equal(cvlesson.load_recipe(path).transform(DATA.part("train")[0]), measured)
 
 
@@ -108,7 +109,7 @@ def test_a_recipe_knows_the_images_that_it_was_fitted_on(cli, photos):
     command = ("normalize --recipe r.npz --fail-on leak --data", photos)
     cli(*command)
     for resplit in ("--seed 1", "--repeats 2"):
-        assert "fitted on some of the test images" in cli(*command, resplit, status=1).stderr
+        assert "recipe-leak" in codes(cli.json(*command, resplit, status=1), "problems")
 
 
 def test_an_overshoot_in_one_image_rescales_no_other(tmp_path):

@@ -5,15 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from answers import finding
 from PIL import Image
 from samples import arrows
 from scenes import clouds, codes, read_rows, save, shelve, weaves, write_rows
 
 import cvlesson
-
-
-def said(answer, word):
-    return any(word in sentence for sentence in answer.summary)
 
 
 @pytest.mark.parametrize("group", ["", "new-{}"])
@@ -58,7 +55,8 @@ def test_the_leak_gate_is_refused_where_images_are_too_small_to_compare(cli):
 @pytest.mark.parametrize(("side", "is_measured"), [(14, False), (40, True)])
 def test_blur_gets_an_all_clear_only_where_it_can_be_measured(side, is_measured):
     images = np.random.default_rng(0).integers(60, 200, (40, side, side), np.uint8)
-    assert said(cvlesson.show(cvlesson.load(images, np.arange(40) % 2)), "blurred") == is_measured
+    found = finding(cvlesson.show(cvlesson.load(images, np.arange(40) % 2)), "quality")
+    assert (found.status, "blur" not in found.gaps) == ("clear", is_measured)
 
 
 def test_frames_of_one_colour_are_listed_however_common_they_are():

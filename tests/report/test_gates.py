@@ -3,7 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from answers import fell, gate
 from samples import write_leaky
+from scenes import codes
 
 import cvlesson
 
@@ -21,8 +23,13 @@ def store_baseline(cli, command):
 
 
 def test_gates_say_which_failed_and_by_how_much(cli):
-    assert "0.9250 is 0.0250 below 0.95" in cli("normalize --min-score 0.95", status=1).stderr
-    assert "rot90 breaks 160 labels" in cli("augment --try rot90 --fail-on break", status=1).stderr
+    low = gate(cli.json("normalize --min-score 0.95", status=1), "min-score")
+    assert (low["passed"], low["value"], low["limit"]) == (False, 0.925, 0.95)
+    said = cli("normalize --min-score 0.95", status=1).stderr
+    assert all(part in said for part in ("--min-score", "0.9250", "0.0250"))
+    broken = gate(cli.json("augment --try rot90 --fail-on break", status=1), "break")
+    assert (broken["passed"], broken["value"], broken["limit"]) == (False, 1, 0)
+    assert all(part in broken["detail"] for part in ("rot90", "160"))
     cli("augment --try shift --try rot90:relabel --fail-on break")
     rows = cli.json("sweep --min-score 0.925 --fail-on leak")["tables"]["gates"]
     assert [(row["gate"], row["passed"]) for row in rows] == [("min-score", True), ("leak", True)]
@@ -56,7 +63,7 @@ def test_a_fall_behind_leaked_images_is_seen(cli):
     noise = patterns([90, 90], signal=0)
     copies = {name: np.concatenate([values, *[values[parts == "train"]] * 4]) for name, values in noise.items()}
     np.savez("data.npz", **copies, parts=np.r_[parts, ["test"] * 480])
-    assert "fell by" in cli(command, "--against old.json", status=1).stderr
+    assert fell(cli.json(command, "--against old.json", status=1))
 
 
 def test_repeats_do_not_hide_a_poor_score_on_the_sources_own_test_set(cli):
@@ -69,12 +76,12 @@ def test_repeats_do_not_hide_a_poor_score_on_the_sources_own_test_set(cli):
 def test_a_test_set_of_nothing_but_copies_cannot_be_judged(cli):
     images, labels = patterns([30, 30]).values()
     np.savez("own.npz", x_train=images, y_train=labels, x_test=images[::3], y_test=labels[::3])
-    assert "no score to judge" in cli.refusal("sweep --data own.npz --repr raw --min-score 0.5")
+    assert "--split" in cli.refusal("sweep --data own.npz --repr raw --min-score 0.5")
 
 
 def test_noise_does_not_pass_a_minimum_that_the_majority_reaches(cli):
     np.savez("noise.npz", **patterns([150, 50], signal=0))
-    assert "constant prediction" in cli.refusal("sweep --data noise.npz --repr raw --min-score 0.6")
+    assert "--min-score" in cli.refusal("sweep --data noise.npz --repr raw --min-score 0.6")
 
 
 @pytest.mark.parametrize("command", ["normalize --probe threshold", "sweep"])
@@ -82,15 +89,15 @@ def test_against_fails_on_a_fall_beyond_noise_only(cli, command):
     Path("old.json").write_text(cli(command, "--repr norm --format json").stdout, encoding="utf-16")
     cli(command, "--repr norm --against old.json --seed 7")
     for seed in ("", "--seed 7"):
-        assert "fell by" in cli(command, "--repr raw --against old.json", seed, status=1).stderr
+        assert fell(cli.json(command, "--repr raw --against old.json", seed, status=1))
     assert "--metric accuracy" in cli.refusal(command, "--against old.json --metric balanced")
 
 
 @pytest.mark.parametrize("command", ["normalize", "sweep", "augment", "report"])
 def test_against_a_report_each_command_meets_its_own_score(cli, command):
     store_baseline(cli, "report")
-    (gate,) = cli.json(command, "--against old.json")["tables"]["gates"]
-    assert f"from {gate['value']:.4f} in old.json" in gate["detail"]
+    row = gate(cli.json(command, "--against old.json"), "against")
+    assert row["detail"].count(f"{row['value']:.4f}") == 2  # then and now
 
 
 def test_against_can_fail_with_two_repeats(cli, digits):
@@ -103,9 +110,9 @@ def test_a_rare_class_hides_no_collapse_and_changed_data_is_named(cli):
     np.savez("data.npz", **patterns([100, 100, 100, 5]))
     store_baseline(cli, command)
     np.savez("data.npz", **patterns([100, 100, 100, 5], signal=0))
-    said = cli(command, "--against old.json", status=1).stderr
-    assert "fell by" in said
-    assert "have changed since old.json" in said
+    found = cli.json(command, "--against old.json", status=1)
+    assert fell(found)
+    assert "baseline" in codes(found)
 
 
 def test_a_baseline_must_be_of_the_same_task(cli):
@@ -113,19 +120,20 @@ def test_a_baseline_must_be_of_the_same_task(cli):
     np.savez("data.npz", **data, classes=["tall", "wide"])
     np.savez("other.npz", **data, classes=["cat", "dog"])
     store_baseline(cli, "sweep")
-    assert "other data" in cli.refusal("sweep --data data.npz --repr raw --against old.json")
+    assert "lesson" in cli.refusal("sweep --data data.npz --repr raw --against old.json")
     store_baseline(cli, "sweep --data other.npz --repr raw")
-    assert "other classes" in cli.refusal("sweep --data data.npz --repr raw --against old.json")
+    assert "cat, dog" in cli.refusal("sweep --data data.npz --repr raw --against old.json")
 
 
 def test_a_baseline_at_chance_can_hold_nothing_to_it(cli):
     np.savez("noise.npz", **patterns([50, 50], signal=0))
     store_baseline(cli, "sweep --data noise.npz --repr raw")
-    assert "at chance would pass" in cli.refusal("sweep --data noise.npz --repr raw --against old.json")
+    assert "--against" in cli.refusal("sweep --data noise.npz --repr raw --against old.json")
 
 
 def test_against_says_when_the_model_differs(cli):
     stored = cli.json("sweep")
     stored["run"]["model"] = {"name": "resnet18", "digest": "0"}
     Path("old.json").write_text(json.dumps(stored))
-    assert "another model (resnet18, now none)" in cli("sweep --against old.json").stderr
+    (note,) = [note for note in cli.json("sweep --against old.json")["notes"] if note["code"] == "baseline"]
+    assert (note["level"], "resnet18" in note["text"]) == ("warning", True)

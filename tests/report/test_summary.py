@@ -1,39 +1,59 @@
+import json
 import re
 from html import unescape
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cvlesson.studies.dataset import Findings
-from cvlesson.studies.preparation import NO_NETWORK
-from samples import arrows, write_leaky
+from answers import blocks
+from networks import photo_crops, write_network
+from samples import arrows, write_folder, write_leaky
+from scenes import codes, read_rows
 from sklearn import metrics
 from sklearn.datasets import load_digits
 from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import NearestCentroid
 
-from cvlesson import api
-from cvlesson.render.blocks import Chart, Problem, Section
-from cvlesson.report.compose import compose
-from cvlesson.utils.errors import Note
+import cvlesson
+from cvlesson.render.blocks import Chart
 
 QUICK = "--repr raw --probe mean --group-by none"
 
 
-def said(summary, opening):
-    (sentence,) = (sentence for sentence in summary if sentence.startswith(opening))
-    return sentence
+def states(summary, *parts):
+    """Whether one sentence holds all these names and figures."""
+    return any(all(str(part) in sentence for part in parts) for sentence in summary)
+
+
+def wording(answer):
+    """The summary under its headings, without its figures, which other tests hold."""
+    lines = [line for topic in answer.report.topics for line in (f"[{topic.title}]", *topic.sentences)]
+    return re.sub(r"[+-]?\d+(?:[.,]\d+)*", "#", "\n".join(lines)) + "\n"
+
+
+@pytest.fixture
+def faulty(cli):
+    """With a leak, a conflict, a wrong label and a blank image."""
+    images, labels = arrows(48, size=(24, 24))
+    images[3], images[53], labels[18], images[130] = images[0], images[100], "left", 230
+    np.savez("faulty.npz", images=images, labels=labels, split=np.resize(["train", "train", "train", "test"], 144))
+    return "faulty.npz"
+
+
+def test_snapshot_of_the_summary_of_faulty_data(faulty, snapshot):
+    snapshot("faulty", wording(cvlesson.report(cvlesson.load(faulty), "vflip", pictures=False, fail_on="leak")))
+
+
+def test_snapshot_of_the_summary_of_sound_photos(cli, photos, snapshot):
+    write_network("tiny.onnx")
+    snapshot("sound", wording(cvlesson.report(cvlesson.load(photos, model="tiny.onnx"), pictures=False)))
 
 
 @pytest.mark.filterwarnings("ignore:self.within_class_std_dev_")
 @pytest.mark.parametrize(
-    ("metric", "name", "scorer"),
-    [
-        ("accuracy", "Accuracy", metrics.accuracy_score),
-        ("balanced", "Balanced accuracy", metrics.balanced_accuracy_score),
-    ],
+    ("metric", "scorer"), [("accuracy", metrics.accuracy_score), ("balanced", metrics.balanced_accuracy_score)]
 )
-def test_the_score_to_expect_agrees_with_scikit_learn(cli, metric, name, scorer):
+def test_the_score_to_expect_agrees_with_scikit_learn(cli, metric, scorer):
     images, labels = load_digits().images[:900], load_digits().target[:900]
     train, test = slice(300), slice(500, None)
     np.savez("digits.npz", images=images, labels=labels, split=np.repeat(["train", "val", "test"], [300, 200, 400]))
@@ -41,9 +61,11 @@ def test_the_score_to_expect_agrees_with_scikit_learn(cli, metric, name, scorer)
     predicted = NearestCentroid().fit(flat[train], labels[train]).predict(flat[test])
     found = cli.json(f"sweep --data digits.npz {QUICK} --metric {metric}")
 
-    assert said(found["summary"], name).startswith(f"{name} {scorer(truth, predicted):.3f} (95% interval")
+    (result,) = found["tables"]["result"]
+    assert result["test"] == pytest.approx(scorer(truth, predicted))
+    assert states(found["summary"], *(f"{result[name]:.3f}" for name in ("test", "low", "high")))
     constant = DummyClassifier().fit(flat[test], truth).predict(flat[test])
-    assert f"{scorer(truth, constant):.3f}" in said(found["summary"], "Majority baseline")
+    assert states(found["summary"], f"{scorer(truth, constant):.3f}")
     precisions, recalls, _, counts = metrics.precision_recall_fscore_support(truth, predicted)
     rows = found["tables"]["per_class"]
     assert np.allclose(
@@ -51,18 +73,17 @@ def test_the_score_to_expect_agrees_with_scikit_learn(cli, metric, name, scorer)
     )
     weakest = recalls.argmin()
     errors = metrics.confusion_matrix(truth, predicted)[weakest] * (np.arange(10) != weakest)
-    assert said(found["summary"], "Weakest class") == (
-        f"Weakest class: {weakest}, recall {recalls[weakest]:.2f} on {counts[weakest]} images, "
-        f"most often mistaken for {errors.argmax()}."
-    )
+    assert rows[weakest]["most_taken_for"] == str(errors.argmax())
+    assert states(found["summary"], f" {weakest},", f"{recalls[weakest]:.2f}", counts[weakest], f" {errors.argmax()}.")
 
 
 def test_a_leak_never_inflates_the_score_to_expect(cli):
     found = cli.json("sweep --repr raw --probe nearest --data", write_leaky(Path("leaky.npz")))
     (result,) = found["tables"]["result"]
     assert result["test"] > result["test_clean"] + 0.2
-    assert said(found["summary"], "Accuracy").startswith(f"Accuracy {result['test_clean']:.3f} ")
-    assert "not clearly above" in said(found["summary"], "Majority baseline")
+    assert states(found["summary"], f"{result['test_clean']:.3f}", "interval")
+    assert not states(found["summary"], f"{result['test']:.3f}", "interval")
+    assert states(found["summary"], "chance")
 
 
 def test_the_confusion_matrix_of_many_classes_shows_those_that_are_confused():
@@ -70,31 +91,29 @@ def test_the_confusion_matrix_of_many_classes_shows_those_that_are_confused():
     means = rng.uniform(40, 215, (200, 6, 6))
     means[171] = means[93]
     images = (means.repeat(20, axis=0) + rng.normal(0, 8, (4000, 6, 6))).astype(np.uint8)
-    answer = api.search(api.load(images, np.arange(200).repeat(20), group_by="none"), "raw", "mean")
-    blocks = [block for section in answer.report.sections for block in section.blocks]
-    (matrix,) = (block for block in blocks if isinstance(block, Chart) and block.kind == "matrix")
+    answer = cvlesson.search(cvlesson.load(images, np.arange(200).repeat(20), group_by="none"), "raw", "mean")
+    (matrix,) = (chart for chart in blocks(answer, Chart) if chart.kind == "matrix")
     assert len(matrix.labels) == 16
     assert set(matrix.labels[:2]) == {"93", "171"}
     assert np.sum(matrix.values) - np.trace(matrix.values) == matrix.values[0][1] + matrix.values[1][0] > 0
 
 
-def test_a_missing_network_comes_first_and_then_the_worst_problem():
-    dataset = api.load(*arrows(10), group_by="none").dataset
-    minor, major = Problem(0.2, "blur", "Some blur.", "Look."), Problem(0.9, "leak", "A leak.", "Re-split.")
-    findings = [
-        Findings(Section("Quality", []), ["All sharp."], problems=[minor], unchecked=["Labels."]),
-        Findings(Section("Augmentation", []), ["Flip."], [Note("warning", NO_NETWORK, "No network.")]),
-        Findings(Section("Groups", []), problems=[major]),
-    ]
-    summary = compose("show", dataset, findings).summary
-    assert summary == ["No network.", "A leak. Re-split.", "Some blur. Look.", "Flip.", "All sharp.", "Labels."]
+def test_a_missing_network_comes_first_and_then_the_worst_problem(cli, tmp_path):
+    images, labels = arrows(20, size=(32, 32))
+    images[3], images[50] = images[0], 230
+    np.savez("set.npz", images=images, labels=labels, split=np.resize(["train", "train", "train", "test"], 60))
+    offline = {"HF_HUB_OFFLINE": "1"} | dict.fromkeys(("HF_HOME", "HF_HUB_CACHE", "HF_ASSETS_CACHE"), str(tmp_path))
+    found = json.loads(cli.process("show --data set.npz --model auto --format json", env=offline).stdout)
+    (warning,) = [note["text"] for note in found["notes"] if note["code"] == "no-network"]
+    assert [problem["code"] for problem in found["problems"]] == ["leak", "quality"]
+    assert found["summary"][:3] == [warning, *(f"{each['text']} {each['action']}" for each in found["problems"])]
 
 
 def test_a_report_fits_one_screen_and_says_the_same_everywhere(cli):
     images, labels = arrows(24, size=(12, 12))
     images[3] = images[0]
     np.savez("arrows.npz", images=images, labels=labels, split=np.resize(["train", "train", "train", "test"], 72))
-    answer = api.report(api.load("arrows.npz"), "vflip")
+    answer = cvlesson.report(cvlesson.load("arrows.npz"), "vflip")
     answer.save("page.html")
     answer.save("summary.md")
     printed = cli("report --data arrows.npz --try vflip")
@@ -107,3 +126,28 @@ def test_a_report_fits_one_screen_and_says_the_same_everywhere(cli):
     for text in (printed.stdout, page, markdown):
         assert [sentence for sentence in answer.summary if sentence not in " ".join(text.split())] == []
     assert all(title in page for title in ("Contents", "Confusion matrix", "Each class on test", "Fingerprint"))
+
+
+@pytest.mark.network
+def test_a_whole_report_with_the_default_network_saves_its_page_and_its_choices(cli):
+    write_folder(Path("photos"), *photo_crops(12))
+    found = cli.json("report --data photos --model auto --save ready --out page.html")
+    tables = found["tables"]
+    assert found["run"]["model"]["name"] == "dinov2-small"
+    assert "no-network" not in codes(found)
+    assert tables["result"][0]["probe"].startswith("pretrained")
+    assert tables["result"][0]["test"] > 0.8
+    assert all(tables[name] for name in ("advice", "policy", "labels", "label_noise", "shortcuts"))
+
+    page = Path("page.html").read_text(encoding="utf-8")
+    text = " ".join(unescape(re.sub("<[^>]*>", "", page)).split())
+    assert "<img" in page
+    assert [sentence for sentence in found["summary"] if sentence not in text] == []
+
+    assert len(read_rows("ready/split.csv")) == 60
+    compile(Path("ready/train.py").read_text(encoding="utf-8"), "train.py", "exec")
+    again = cli.tables("sweep --data ready/split.csv --model auto --recipe ready/recipe.npz --fail-on leak")
+    assert again["result"][0]["test"] == tables["result"][0]["test"]
+    images = cvlesson.NetworkImages("ready/split.csv", cvlesson.load_policy("ready/policy.json"), "train")
+    assert len(images) == tables["data"][0]["train"]
+    assert np.isfinite(images.read(0, seed=1)[0]).all()

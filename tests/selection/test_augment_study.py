@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from answers import blocks, finding, gate
 from samples import arrows
+from scenes import codes
 
 import cvlesson
 from cvlesson.data.image_set import ImageSet
+from cvlesson.render.blocks import Gallery
 from cvlesson.selection.standard_policy import light_variation
 from cvlesson.utils.value_range import ValueRange
 
@@ -42,7 +45,8 @@ def test_the_default_policy_relabels_a_swap_and_leaves_out_what_breaks(cli):
     assert "color-jitter" in used
     assert not any(row["spare"] for row in used.values())
     assert {row["evidence"] for row in used.values()} <= {"measured to help", "standard, no harm found"}
-    assert left_out["rot90"]["reason"].startswith("turns ")
+    assert "rot90" in left_out
+    assert "becomes" in {row["verdict"] for row in tables["labels"] if row["transform"] == "rot90"}
     assert not {row["transform"] for row in used.values()} & left_out.keys()
     assert json.loads(Path("policy.json").read_text())["version"] == 2
 
@@ -88,7 +92,7 @@ def test_light_variation_is_the_deviation_within_classes_over_the_mean():
 def test_random_labels_get_no_policy(cli, tries):
     answer = cli.json(saved(arrows(40)[0], np.random.default_rng(1).permutation(120) % 2), tries)
     assert answer["tables"]["policy"] == []
-    assert any("no better than chance" in sentence for sentence in answer["summary"])
+    assert any("chance" in sentence for sentence in answer["summary"])
 
 
 def test_a_named_swap_is_found_corrected_and_written(cli):
@@ -123,16 +127,19 @@ def test_a_transform_that_suits_only_some_classes_is_not_recommended(cli):
 
 def test_the_break_gate_fails_passes_or_is_refused(cli):
     command = saved(*arrows(45)), "--fail-on break"
-    assert "turns down into up" in cli(*command, "--try vflip", status=1).stderr
+    failed = gate(cli.json(*command, "--try vflip", status=1), "break")
+    assert all(name in failed["detail"] for name in ("vflip", "down", "up"))
     cli(*command, "--try vflip:relabel --try noise")
     assert "--try" in cli.refusal(*command)
-    assert "cannot tell" in cli.refusal(saved(*bars(8, 8)), "--try rot90 --fail-on break")
+    assert "rot90" in cli.refusal(saved(*bars(8, 8)), "--try rot90 --fail-on break")
 
 
 def test_a_passed_break_gate_names_the_classes_that_are_suspect(cli):
     """A mirrored left arrow is no class here."""
-    passed = cli(saved(*arrows(45)), "--try hflip --fail-on break")
-    assert "no break was found, but copies of left are suspect" in " ".join((passed.stdout + passed.stderr).split())
+    answer = cvlesson.augment(cvlesson.load(*arrows(45), group_by="none"), "hflip", probe="kernel", fail_on="break")
+    assert answer.passed
+    assert finding(answer, "break").values["suspect"] == ["left"]
+    assert "left" in answer.tables["gates"][0]["detail"]
 
 
 def test_an_edited_policy_is_scored_and_gated_as_it_stands(cli):
@@ -145,11 +152,11 @@ def test_an_edited_policy_is_scored_and_gated_as_it_stands(cli):
     tables = cli.tables(command, "--policy policy.json --fail-on break")
     assert [(row["transform"], row["probability"]) for row in tables["policy"]] == [("vflip", 0.5), ("noise:5", 0.3)]
     assert tables["confirmation"][0]["verdict"] != "hurts"
-    for remap, fault in (({}, "turns down into up"), ({"up": "down", "down": "up", "left": "up"}, "relabels left")):
+    for remap, at_fault in (({}, "down"), ({"up": "down", "down": "up", "left": "up"}, "left")):
         stored["transforms"][0]["remap"] = remap
         Path("policy.json").write_text(json.dumps(stored))
-        assert fault in cli(command, "--policy policy.json --fail-on break", status=1).stderr
-    assert "knows nothing of the class lying" in cli.refusal(saved(*bars(20, 20)), "--policy policy.json")
+        assert at_fault in gate(cli.json(command, "--policy policy.json --fail-on break", status=1), "break")["detail"]
+    assert "lying" in cli.refusal(saved(*bars(20, 20)), "--policy policy.json")
 
 
 def test_the_lessons_images_as_a_folder_show_the_swap_without_boxes(cli):
@@ -171,7 +178,7 @@ def test_the_written_set_has_the_size_that_was_chosen(cli, photos):
 
 
 def test_a_relabel_that_changes_no_label_says_so(cli):
-    assert "no label changes under noise:relabel" in cli(saved(*arrows(20)), "--try noise:relabel").stderr
+    assert "no-relabel" in codes(cli.json(saved(*arrows(20)), "--try noise:relabel"))
 
 
 def test_export_prints_only_code(cli):
@@ -180,11 +187,10 @@ def test_export_prints_only_code(cli):
 
 def test_a_report_shows_what_a_transform_does_to_each_class_that_it_breaks(photos):
     answer = cvlesson.report(cvlesson.load(photos, group_by="none"), ["vflip"])
-    blocks = [block for section in answer.report.sections for block in section.blocks]
-    (gallery,) = [block for block in blocks if getattr(block, "title", "") == "What vflip does to labels"]
-    assert [[picture.label for picture in strip] for _, strip in gallery.strips] == [
-        ["down", "after vflip", "a real up"],
-        ["up", "after vflip", "a real down"],
+    (gallery,) = [gallery for gallery in blocks(answer, Gallery) if "vflip" in gallery.title]
+    assert [[picture.label.split()[-1] for picture in strip] for _, strip in gallery.strips] == [
+        ["down", "vflip", "up"],
+        ["up", "vflip", "down"],
     ]
     before, after, _ = gallery.strips[0][1]
     assert before.pixels.shape == (70, 90, 3)

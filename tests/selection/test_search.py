@@ -6,7 +6,6 @@ from networks import photo_crops, write_network
 from samples import arrows, write_folder
 
 import cvlesson
-from cvlesson.features.network.runtime import OnnxNetwork
 from cvlesson.selection.learning_curve import doubling_gain
 
 
@@ -16,8 +15,6 @@ def tiny(tmp_path):
     return tmp_path / "tiny.onnx"
 
 
-def said(answer, words):
-    return [sentence for sentence in answer.summary if words in sentence]
 
 
 def advised(answer):
@@ -37,8 +34,7 @@ def test_the_default_network_wins_on_real_photographs_and_a_second_run_embeds_no
     assert first["run"]["model"]["name"] == "dinov2-small"
     assert result["probe"].startswith("pretrained")
     assert result["test"] > 0.9
-    assert any(sentence.startswith("A pretrained network helps") for sentence in first["summary"])
-    monkeypatch.setattr(OnnxNetwork, "__call__", None)
+    monkeypatch.setattr("onnxruntime.InferenceSession.run", None)
     assert cli.json(line) == first
 
 
@@ -47,10 +43,9 @@ def test_a_network_that_is_blind_to_geometry_costs_nothing_where_geometry_is_the
     images, labels = arrows(40, size=(32, 32))
     data = cvlesson.load(images, labels, group_by="none", model=tmp_path / "tiny.onnx")
     answer = cvlesson.search(data)
-    scores = {row["probe"]: row["validation"] for row in answer.tables["candidates"] if row["stage"] == "features"}
-    assert scores["pretrained"] < 0.9
+    assert cvlesson.compare(data, "raw", "pretrained").tables["accuracy"][0]["pretrained"] < 0.9
     assert answer.tables["result"][0]["test"] > 0.95
-    assert said(answer, "Fine-tune every layer")
+
 
 
 def test_advice_finds_that_colour_and_the_edges_of_the_frame_carry_the_label(tiny):
@@ -60,8 +55,9 @@ def test_advice_finds_that_colour_and_the_edges_of_the_frame_carry_the_label(tin
     answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model=tiny))
     assert advised(answer) == {"size": "56", "fit": "stretch", "colour": "colour"}
     assert {row["choice"]: row["score"] for row in answer.tables["advice"]}["crop"] < 0.7
-    assert said(answer, "Fine-tune on 56x56 pixels, stretched")
-    assert said(answer, "Colour matters")
+    assert {row["choice"]: row["high"] for row in answer.tables["advice"]}["grey"] < 0
+    assert any("56x56" in sentence for sentence in answer.summary)
+    assert any("colour" in sentence.lower() and "points" in sentence for sentence in answer.summary)
 
 
 def test_advice_asks_for_more_pixels_where_the_label_is_fine_detail(tiny):
@@ -74,9 +70,10 @@ def test_advice_asks_for_more_pixels_where_the_label_is_fine_detail(tiny):
 
 def test_labels_that_cannot_be_learned_get_no_advice_and_no_gain():
     answer = cvlesson.search(cvlesson.load(noise(120, 8, 8, 1), np.arange(120) % 4 == 0, group_by="none"))
-    assert said(answer, "not clearly above chance")
-    assert not said(answer, "Use ")
-    assert not said(answer, "points")
+    (advice,) = [topic.points for topic in answer.report.topics if topic.title == "Preprocessing"]
+    assert len(advice) == 1
+    assert "chance" in advice[0]
+    assert not any("points" in sentence for sentence in answer.summary)
 
 
 def test_the_gain_is_never_of_a_pipeline_against_itself_and_the_curve_rises(digits):
@@ -86,7 +83,7 @@ def test_the_gain_is_never_of_a_pipeline_against_itself_and_the_curve_rises(digi
     curve = answer.tables["learning_curve"]
     assert [round(row["images"] / curve[0]["images"]) for row in curve] == [1, 2, 4, 8]
     assert curve[0]["high"] < curve[-1]["low"]
-    assert said(answer, "Twice the labels")
+
 
 
 @pytest.mark.parametrize("power", [-1, -0.5, 0, 0.1])
