@@ -1,12 +1,8 @@
-"""Arrays of images in the usual layouts, or as flat rows, in memory or still in a file."""
+"""Arrays of images in the usual layouts, or as flat rows."""
 
 import math
-import sys
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from io import BufferedIOBase
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,71 +15,15 @@ from cvlesson.utils.arrays import Array, Images
 from cvlesson.utils.errors import InputError, Note
 from cvlesson.utils.parallel import slices
 
-READ_ERRORS = (OSError, EOFError, zlib.error)
-MOST_DEFLATED = 1032  # the best ratio that zip and gzip can reach
-_BATCH_BYTES = 4 << 20
+BATCH_BYTES = 4 << 20
 _CHANNEL_COUNTS = (1, 3, 4)
 
 
-class Stored(NamedTuple):
-    """An array whose values are read a few rows at a time."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    blocks: Callable[[int], Iterator[Array]]
-
-    def whole(self) -> Array:
-        with error_context(self.name):
-            limits.check_file_size(math.prod(self.shape) * self.dtype.itemsize)
-            limits.check_count(max(self.shape, default=0))
-        blocks = list(self.blocks(limits.MAX_IMAGES))
-        return blocks[0] if blocks else np.empty(self.shape, self.dtype)
-
-
-def in_memory(name: str, array: Array) -> Stored:
-    array = np.atleast_1d(array)
-    return Stored(name, array.shape, array.dtype, lambda most: (array[rows] for rows in slices(len(array), most)))
-
-
-def in_file(
-    name: str,
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    opened: Callable[[], AbstractContextManager[IO[bytes] | BufferedIOBase]],
-    start: int,
-    room: int,
-) -> Stored:
-    """Values in row order from byte `start` of a file, which can hold at most `room` bytes."""
-    row_bytes = math.prod(shape[1:]) * dtype.itemsize
-    cause = f"the header promises {'x'.join(map(str, shape))} values, but the file ends early"
-    cut_short = InputError(cause, "fetch or write it again")
-    if min(shape) < 0 or start + shape[0] * row_bytes > room:
-        raise cut_short
-    if not row_bytes:
-        raise InputError(f"its shape {shape} holds no values", "write it again")
-
-    def blocks(most: int) -> Iterator[Array]:
-        with error_context(name, *READ_ERRORS), opened() as file:
-            file.read(start)
-            for first in range(0, shape[0], most):
-                size = min(most, shape[0] - first) * row_bytes
-                if len(data := file.read(size)) < size:
-                    raise cut_short
-                if dtype.kind == "U" and np.frombuffer(data, f"{dtype.str[0]}u4").max() > sys.maxunicode:
-                    raise InputError("its text is damaged", "fetch or write it again")
-                yield np.frombuffer(data, dtype).reshape(-1, *shape[1:])
-            file.read(1)  # reaching the end makes gzip compare its checksum
-
-    return Stored(name, shape, dtype, blocks)
-
-
-def _layout(stored: Stored, are_pixels: bool) -> Layout:
-    match shape := stored.shape[1:]:
-        case (values,):
-            limits.check_pixels(1, values)
-            sample = next(stored.blocks(1 + SAMPLED_VALUES // values), None) if values else None
-            return Layout(1, values, 1) if sample is None else layout_of(colour.checked(sample), are_pixels)
+def _layout(values: Array, are_pixels: bool) -> Layout:
+    match shape := values.shape[1:]:
+        case (size,):
+            limits.check_pixels(1, size)
+            return _layout_of_rows(colour.checked(values[: 1 + _SAMPLED_VALUES // size]), are_pixels)
         case (height, width):
             return Layout(height, width, 1)
         case (height, width, channels) if channels in _CHANNEL_COUNTS:
@@ -94,29 +34,6 @@ def _layout(stored: Stored, are_pixels: bool) -> Layout:
     raise InputError(f"an item of shape {shape} is not an image", hint)
 
 
-def _image_array(stored: Stored, are_pixels: bool = False) -> ImageArray:
-    with error_context(stored.name):
-        if stored.dtype.kind not in "biuf":
-            raise InputError(f"values of type {stored.dtype} are not pixels", "give integers or floats")
-        height, width, channels, channels_first = layout = _layout(stored, are_pixels)
-        if not height * width:
-            raise InputError(f"images of {width}x{height} hold no pixels", "check the array's shape")
-        limits.check_pixels(height, width)
-        limits.check_count(stored.shape[0])
-
-    def batches() -> Iterator[Images]:
-        for block in stored.blocks(max(2, _BATCH_BYTES // (height * width * channels * stored.dtype.itemsize))):
-            with error_context(stored.name):
-                values = colour.checked(block)
-                if channels_first:
-                    values = values.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
-                images = values.reshape(-1, height, width, channels)
-                images = _without_alpha(images) if channels == 4 else images
-            yield images
-
-    return ImageArray(batches, layout if len(stored.shape) == 2 else None)
-
-
 def _without_alpha(images: Images) -> Images:
     """An array does not say what its fourth channel is. Alpha is mostly clear or solid, and near infrared is not."""
     fourth = images[..., 3]
@@ -125,16 +42,34 @@ def _without_alpha(images: Images) -> Images:
     return np.array([colour.opaque(image) for image in images])
 
 
-def array_listing(stored: Stored, are_pixels: bool = False) -> Listing:
+def array_listing(name: str, values: Array, are_pixels: bool = False) -> Listing:
     """With `are_pixels`, flat rows are known to be images, and not features."""
-    array, rows = _image_array(stored, are_pixels), np.arange(stored.shape[0])
-    text = f"Rows of {stored.shape[-1]:,} values are read as {array.flat}."
-    return Listing(rows, rows, (array,), notes=(Note("info", "flat", text),) if array.flat else ())
+    with error_context(name):
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"values of type {values.dtype} are not pixels", "give integers or floats")
+        if not values.size:
+            raise InputError(f"the shape {values.shape} holds no images", "check the array's shape")
+        height, width, channels, channels_first = layout = _layout(values, are_pixels)
+        limits.check_pixels(height, width)
+        limits.check_count(len(values))
+
+    def batches() -> Iterator[Images]:
+        for rows in slices(len(values), max(2, BATCH_BYTES // values[0].nbytes)):
+            with error_context(name):
+                block = colour.checked(values[rows])
+                if channels_first:
+                    block = block.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
+                images = block.reshape(-1, height, width, channels)
+                yield _without_alpha(images) if channels == 4 else images
+
+    rows, flat = np.arange(len(values)), layout if values.ndim == 2 else None
+    note = Note("info", "flat", f"Rows of {values.shape[-1]:,} values are read as {flat}.")
+    return Listing(rows, rows, (ImageArray(batches, flat),), notes=(note,) if flat else ())
 
 
 def as_array(name: str, values: Any) -> Array:
     try:
-        return np.asarray(values)
+        return np.atleast_1d(np.asarray(values))
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{name} is not an array: {error}", "give a NumPy array, or a list") from None
 
@@ -142,30 +77,28 @@ def as_array(name: str, values: Any) -> Array:
 def memory_listing(images: Any) -> Listing:
     """An array of images, or a list of images whose sizes may differ."""
     if not isinstance(images, list | tuple):
-        array = as_array("images", images)
-        if array.dtype != object or array.ndim != 1:
-            return array_listing(in_memory("images", array))
+        images = as_array("images", images)
+        if images.dtype != object or images.ndim != 1:
+            return array_listing("images", images)
     arrays = [as_array(f"image {index}", image) for index, image in enumerate(images)]
     if len({(array.shape, array.dtype) for array in arrays}) == 1:
-        return array_listing(in_memory("images", np.array(arrays)))
-    alone = (_image_array(in_memory(f"image {index}", array[None])) for index, array in enumerate(arrays))
+        return array_listing("images", np.array(arrays))
+    alone = (array_listing(f"image {index}", array[None]).arrays[0] for index, array in enumerate(arrays))
     return Listing(np.arange(len(arrays)), [next(array.batches())[0] for array in alone])
 
 
 def with_arrays(
     listing: Listing,
     roles: Roles,
-    arrays: Mapping[str, Stored],
+    arrays: Mapping[str, Array],
     reading: ReadOptions,
     classes: Sequence[str] | None = None,
+    prefix: str = "",
 ) -> Listing:
     """The listing with the labels, splits, groups, ids and other columns that these arrays hold."""
     count, columns = len(listing.ids), {}
-    for key, stored in arrays.items():
-        if key not in roles and stored.shape not in ((count,), (count, 1)):
-            continue
-        values = stored.whole()
-        with error_context(stored.name):
+    for key, values in arrays.items():
+        with error_context(prefix + key):
             if key == roles.label:
                 labels = columns[key] = label_column(values, count, classes)
                 listing = listing._replace(labels=labels, labels_from="class list" if classes else "array")
@@ -173,13 +106,12 @@ def with_arrays(
                 columns[key] = array_column(one_per_image(values, count), natural_order if key in roles else None)
             if key == roles.id:
                 ids = one_per_image(values, count)
-                listing = listing._replace(
-                    ids=ids.astype(np.intp) if ids.dtype.kind in "iu" else np.array(texts(ids), str)
-                )
+                ids = ids.astype(np.intp) if ids.dtype.kind in "iu" else np.array(texts(ids), str)
+                listing = listing._replace(ids=ids)
     return with_columns(listing, roles, columns, reading)
 
 
-SAMPLED_VALUES = 1 << 17
+_SAMPLED_VALUES = 1 << 17
 _LEAST_SIDE = 5
 _MOST_ASPECT = 12
 _LEAST_VALUES = 700  # fewer can look smooth by chance
@@ -188,7 +120,7 @@ _CLEARLY = 0.85  # one gap is clearly the smaller below this share of another
 _BEAT = 0.6  # of the steps between interleaved channels; enlarging an image leaves a fainter rhythm
 
 
-def layout_of(rows: Array, are_pixels: bool = False) -> Layout:
+def _layout_of_rows(rows: Array, are_pixels: bool = False) -> Layout:
     """What a sample of rows shows. Where it shows nothing: a square if they `are_pixels`, else a line of features."""
     size = rows.shape[1]
     squares = (Layout(side := math.isqrt(size // channels), side, channels) for channels in (1, 3))

@@ -23,11 +23,19 @@ class Column(NamedTuple):
         return np.array([*self.names, ""], object)[self.codes].tolist()
 
     def take(self, rows: Array) -> Column:
-        return Column(self.codes[rows], self.names)
+        """The row -1 gives an empty cell."""
+        return Column(np.append(self.codes, -1)[rows], self.names)
 
     def renamed(self, rename: Callable[[str], str]) -> Column:
         """Names that become equal are one, and those that become empty are dropped."""
         return text_column([*map(rename, self.names), ""]).take(self.codes)
+
+    def without(self, names: set[str]) -> Column:
+        return self.renamed(lambda name: "" if name in names else name) if names else self
+
+    def counts(self) -> Indices:
+        """Of each name."""
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
     def matches(self, other: Column) -> bool:
         """Whether both divide the rows in the same way, under whatever names."""
@@ -35,7 +43,7 @@ class Column(NamedTuple):
         return len(pairs) == len(np.unique(self.codes)) == len(np.unique(other.codes))
 
     def without_unused_names(self) -> Column:
-        used = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:] > 0
+        used = self.counts() > 0
         renumbered = np.append(np.cumsum(used) - 1, -1)
         return Column(renumbered[self.codes], tuple(name for name, kept in zip(self.names, used, strict=True) if kept))
 
@@ -74,9 +82,8 @@ def array_column(values: Array, order: Order = natural_order) -> Column:
 
 
 def one_per_image(values: Array, count: int) -> Array:
-    if values.ndim == 0 or len(values) != count:
-        found = len(values) if values.ndim else 1
-        raise InputError(f"{found:,} values for {count:,} images", "give exactly one for each image")
+    if len(values) != count:
+        raise InputError(f"{len(values):,} values for {count:,} images", "give exactly one for each image")
     if values.size != count or values.dtype.kind == "V":
         raise InputError(f"each image has values of shape {values.shape[1:]}", "give one number or name for each")
     return values.reshape(count)
@@ -133,11 +140,3 @@ def first_named(usual: Iterable[str], present: Sequence[str]) -> str | None:
 
 # A spreadsheet's error in any language, such as #N/A, #NV or #VALUE!, and what pandas and databases write for no value.
 NO_VALUE = re.compile(r"#N/?[ABDV]|#[^\s#]{2,}[!?]|<NA>|\\N|N/A|n/a|NaN|nan|NULL|null")
-
-
-def without_missing(column: Column) -> Column:
-    return without_names(column, set(filter(NO_VALUE.fullmatch, column.names)))
-
-
-def without_names(column: Column, names: set[str]) -> Column:
-    return column.renamed(lambda name: "" if name in names else name) if names else column

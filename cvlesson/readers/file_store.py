@@ -1,6 +1,5 @@
 """The store for image files, which are decoded again whenever they are read, and the one pass that checks them."""
 
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +11,8 @@ import numpy as np
 
 from cvlesson.data import workers
 from cvlesson.data.store import ArrayStore, ImageStore, digests_of, extremes_of, moments_of, rows_of
+from cvlesson.readers import limits
 from cvlesson.readers.decoding.colour import grey_if_equal
-from cvlesson.readers.decoding.metadata import Metadata, metadata_of
 from cvlesson.readers.listing import Item, LazyItem, Listing, fetched
 from cvlesson.utils import parallel, progress
 from cvlesson.utils.arrays import Array, Images, Indices
@@ -91,6 +90,7 @@ class FileStore:
 
     def metadata(self, rows: Indices) -> dict[str, Array]:
         from cvlesson.readers.decoding.decoder import quietly
+        from cvlesson.readers.decoding.metadata import Metadata, metadata_of
 
         with quietly:
             found = {row: metadata_of(fetched(self.items[row])) for row in sorted(rows.tolist())}
@@ -125,14 +125,11 @@ _CHECKED_SIDE = 256  # a JPEG is checked at a reduced size, which finds the same
 _TASK_ROWS = 64
 _ROWS_AT_ONCE = 32 * _TASK_ROWS
 _TINY_PIXELS = 32 * 32  # these decode in less time than threads take to hand over the interpreter
-_HELD_BYTES = 1 << 30  # beyond this, small images are decoded again, and an array is kept in a temporary file
 _DEPTHS = {"uint8": "8-bit", "uint16": "16-bit"}
 
 
-class Scan(NamedTuple):
-    store: ImageStore | None  # of the readable images
-    faults: dict[int, str]  # row of the listing -> why it cannot be read
-    types: Sequence[np.dtype[Any]]
+# The store of the readable images, why each other row cannot be read, and the types of the files' pixels.
+Scan = tuple[ImageStore | None, dict[int, str], Sequence[np.dtype[Any]]]
 
 
 class _Checked(NamedTuple):
@@ -152,7 +149,7 @@ def _array_scan(listing: Listing, advance: progress.Advance) -> Scan:
     for batch in chain.from_iterable(one.batches() for one in listing.arrays):
         first, last = np.searchsorted(rows, [start, start + len(batch)]).tolist()
         if array is None:
-            array = _empty((len(rows), *batch.shape[1:]), batch.dtype)
+            array = limits.empty_array((len(rows), *batch.shape[1:]), batch.dtype)
         if batch.shape[1:] != array.shape[1:]:
             cause = f"the arrays hold images of different shapes, {array.shape[1:]} and {batch.shape[1:]}"
             raise InputError(cause, "bring them to one shape, or write them as image files")
@@ -163,22 +160,14 @@ def _array_scan(listing: Listing, advance: progress.Advance) -> Scan:
         advance(last - first)
     assert array is not None
     is_grey = all(grey_if_equal(array[chunk]).shape[3] == 1 for chunk in parallel.slices(len(array), _TASK_ROWS))
-    store = ArrayStore(np.ascontiguousarray(array[..., :1]) if is_grey else array)
-    return Scan(store, {}, [array.dtype])
-
-
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    if np.prod(shape) * dtype.itemsize <= min(_HELD_BYTES, parallel.memory() // 3):
-        return np.empty(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+    return ArrayStore(np.ascontiguousarray(array[..., :1]) if is_grey else array), {}, [array.dtype]
 
 
 def _file_scan(listing: Listing, advance: progress.Advance) -> Scan:
     from cvlesson.readers.decoding.decoder import quietly
 
     items, checked, faults = list(listing.items), list[_Checked](), dict[int, str]()
-    most_held = min(_HELD_BYTES, parallel.memory() // 4) // len(items)  # bytes an image
+    most_held = min(limits.HELD_BYTES, parallel.memory() // 4) // len(items)  # bytes an image
     # The first image goes alone, since its size says how to spread the others.
     for start in [0, *range(1, len(items), _ROWS_AT_ONCE)]:
         rows = range(start, min(len(items), start + _ROWS_AT_ONCE) if start else 1)
@@ -192,7 +181,7 @@ def _file_scan(listing: Listing, advance: progress.Advance) -> Scan:
             faults |= unreadable
         advance(len(rows))
     if not checked:
-        return Scan(None, faults, [])
+        return None, faults, []
 
     kept = [row for row in range(len(items)) if row not in faults]
     facts = Facts(*map(np.concatenate, zip(*(each.facts for each in checked), strict=True)))
@@ -205,7 +194,7 @@ def _file_scan(listing: Listing, advance: progress.Advance) -> Scan:
     small = [each.pixels for each in checked if each.pixels is not None]
     is_held = len(small) == len(checked) and (facts.shapes == facts.shapes[0]).all()
     held = np.concatenate([conformed(pixels, channels, dtype) for pixels in small]) if is_held else None
-    return Scan(FileStore([items[row] for row in kept], facts, channels, dtype, held), faults, types)
+    return FileStore([items[row] for row in kept], facts, channels, dtype, held), faults, types
 
 
 def _check(most_held: int, items: dict[int, LazyItem]) -> tuple[list[_Checked], dict[int, str]]:
@@ -214,7 +203,6 @@ def _check(most_held: int, items: dict[int, LazyItem]) -> tuple[list[_Checked], 
 
     checked, faults = [], {}
     small: list[Array] = []  # alike images, which are described together because that is quicker
-
     checksums: list[int] = []
 
     def describe_small() -> None:

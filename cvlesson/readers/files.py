@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from fnmatch import translate
-from functools import cache
+from functools import cache, cached_property
 from glob import escape
 from itertools import takewhile
 from pathlib import Path
@@ -18,65 +18,36 @@ from cvlesson.readers.listing import ReadOptions, error_context
 from cvlesson.readers.roles import split_in
 from cvlesson.utils.errors import InputError, a_few
 
-Tree = dict[str, list[str]]  # a folder's relative path, empty or ending in a slash -> the names of its files
-
 _SYSTEM_FILES = frozenset(
     ("__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "icon\r", "lost+found")
 )
 
 
-def walk(root: Path) -> Tree:
-    """Every file but hidden and system ones, in a fixed order. A link is followed once, and never upwards."""
-    tree: Tree = {}
+def walk(root: Path) -> list[str]:
+    """The relative path of every file but hidden and system ones, in a fixed order.
+
+    A link to a folder is followed once, and never upwards.
+    """
+    paths: list[str] = []
     followed: set[tuple[Path, str]] = set()
-    with error_context(str(root), OSError):
-        waiting = [("", frozenset(root.resolve().parents))]
+    waiting = [("", frozenset(root.resolve().parents))]
     while waiting:
         folder, above = waiting.pop()
-        with error_context(str(root / folder), OSError):
-            real = (root / folder).resolve()
-            if real in above:
-                continue
-            names, folders = _entries(root / folder)
-            links = {(real, name) for name in folders if (root / folder / name).is_symlink()}
-        if names:
-            tree[folder] = sorted(names)
-        fresh = sorted((name for name in folders if (real, name) not in followed), key=natural_order, reverse=True)
-        waiting += [(f"{folder}{name}/", above | {real}) for name in fresh]
-        followed |= links
-    return tree
+        if (real := (root / folder).resolve()) in above:
+            continue
+        with error_context(str(root / folder), OSError), os.scandir(root / folder) as scan:
+            entries = [entry for entry in scan if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_FILES]
+            paths += sorted(folder + entry.name for entry in entries if _is_file(entry))
+            folders = [entry for entry in entries if not _is_file(entry) and entry.is_dir()]
+        fresh = sorted((entry.name for entry in folders if (real, entry.name) not in followed), key=natural_order)
+        waiting += [(f"{folder}{name}/", above | {real}) for name in reversed(fresh)]
+        followed |= {(real, entry.name) for entry in folders if entry.is_symlink()}
+    return paths
 
 
-def _entries(folder: Path) -> tuple[list[str], list[str]]:
-    """Its files and folders. A broken link is a file, to be named as unreadable; a pipe or device is neither."""
-    names, folders = [], []
-    with os.scandir(folder) as scan:
-        for entry in scan:
-            if entry.name[0] == "." or entry.name.lower() in _SYSTEM_FILES:
-                continue
-            if not entry.is_symlink() and entry.is_file():
-                names.append(entry.name)
-            elif (target := Path(entry)).is_dir():
-                folders.append(entry.name)
-            elif target.is_file() or not target.exists():
-                names.append(entry.name)
-    return names, folders
-
-
-def paths_in(tree: Tree) -> list[str]:
-    return [folder + name for folder, names in tree.items() for name in names]
-
-
-def divided(tree: Tree, test: Callable[[str], bool]) -> tuple[Tree, list[str]]:
-    """The files whose relative paths pass a test, and the paths of the others."""
-    passed: Tree = {}
-    others = []
-    for folder, names in tree.items():
-        if kept := [name for name in names if test(folder + name)]:
-            passed[folder] = kept
-        if len(kept) < len(names):
-            others += [folder + name for name in sorted(set(names) - set(kept))]
-    return passed, others
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    """A broken link is a file, to be named as unreadable; a pipe or device is not."""
+    return (entry.is_symlink() and not Path(entry).exists()) or entry.is_file()
 
 
 def selector(reading: ReadOptions) -> Callable[[str], bool]:
@@ -106,7 +77,6 @@ class FileLookup:
 
     def __init__(self, root: Path, images: Sequence[str] | None = None) -> None:
         self.root, self._images = root.absolute(), images
-        self._indices: dict[int, Index] = {}
 
     def located(self, table: str, cells: Sequence[str], splits: Sequence[int]) -> list[str]:
         """Paths from the root; a miss stays as written. `splits` tells train/1.png from test/1.png."""
@@ -115,9 +85,8 @@ class FileLookup:
         found = _nearby(self.root / folder, paths)
         # Where some paths hold, a namesake elsewhere is another image.
         if not any(found):
-            index = self._index(max((path.count("/") for path in paths), default=0))
             shared = len(shared_folders(paths))
-            found = [_match(path, split, index, shared) for path, split in zip(paths, splits, strict=True)]
+            found = [_match(path, split, self._index, shared) for path, split in zip(paths, splits, strict=True)]
             above = [] if any(found) else _nearby(self.root / folder / "..", paths)  # as annotations/ beside images/
             found, folder = (above, posixpath.join(folder, "..")) if any(above) else (found, "")
         whole = [file or path for file, path in zip(found, paths, strict=True)]
@@ -126,33 +95,27 @@ class FileLookup:
         top = f"{self.root.as_posix()}/"
         return [path.removeprefix(top) for path in whole]
 
-    def finds(self, table: str, cells: Sequence[str], split: int) -> bool:
-        """Whether most of these cells lead to files."""
-        try:
-            paths = self.located(table, cells, [split] * len(cells))
-        except InputError:  # Class 1 is not cat/1.png, nor dog/1.png.
-            return False
-        return 2 * sum(os.path.isfile(self.root / path) for path in paths) > len(paths)  # noqa: PTH113  (Path's can raise)
+    @cached_property
+    def _index(self) -> Index:
+        index = defaultdict(list)
+        for path in filter(is_image_name, walk(self.root)) if self._images is None else self._images:
+            steps = folded(path).split("/")
+            for end in ("/".join(steps[start:]) for start in range(len(steps))):
+                index[end].append(path)
+                index[stem := end.rpartition(".")[0]].append(path)
+                if stem.startswith("0") and stem.isdigit():
+                    index[_NUMBER + stem.lstrip("0")].append(path)
+        return index
 
-    def _index(self, depth: int) -> Index:
-        """Of ends with up to `depth` folders in them."""
-        if self._images is None:
-            self._images = list(filter(is_image_name, paths_in(walk(self.root))))
-        if depth not in self._indices:
-            index = self._indices[depth] = defaultdict(list)
-            for path in self._images:
-                steps = folded(path).split("/")
-                for end in ("/".join(steps[start:]) for start in range(max(0, len(steps) - depth - 1), len(steps))):
-                    index[end].append(path)
-                    index[stem := end.rpartition(".")[0]].append(path)
-                    if stem.startswith("0") and stem.isdigit():
-                        index[_NUMBER + stem.lstrip("0")].append(path)
-        return self._indices[depth]
+
+def folder_of(path: str) -> str:
+    """Empty, or ending in a slash."""
+    return path[: path.rfind("/") + 1]
 
 
 def shared_folders(paths: Sequence[str]) -> list[str]:
     """The folders that lead all of these paths."""
-    levels = zip(*(folder.split("/")[:-1] for folder in {path[: path.rfind("/") + 1] for path in paths}), strict=False)
+    levels = zip(*(folder.split("/")[:-1] for folder in set(map(folder_of, paths))), strict=False)
     return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
 
 
@@ -160,27 +123,25 @@ def _nearby(folder: Path, paths: Sequence[str]) -> list[str | None]:
     """Each path from this folder as the disk spells it, or None."""
 
     @cache
-    def names_in(parent: str) -> set[str]:
+    def names_in(parent: str) -> dict[str, str]:
+        """Each name, under itself and its folded form."""
         try:
-            return set(os.listdir(folder / parent))  # noqa: PTH208  (Path is slow per file)
+            names = sorted(os.listdir(folder / parent))  # noqa: PTH208  (Path is slow per file)
         except OSError, ValueError:
-            return set()
-
-    @cache
-    def folded_names_in(parent: str) -> dict[str, str]:
-        return {folded(name): name for name in sorted(names_in(parent))}
+            names = []
+        return {folded(name): name for name in names} | {name: name for name in ("", ".", "..", *names)}
 
     def respelled(path: str) -> str | None:
         spelled = ""
         for step in path.split("/"):
-            is_exact = step in ("", ".", "..") or step in names_in(spelled)
-            if (name := step if is_exact else folded_names_in(spelled).get(folded(step))) is None:
+            names = names_in(spelled)
+            if (name := names.get(step if step in names else folded(step))) is None:
                 return None
             spelled += f"{name}/"
         return spelled[:-1]
 
     cuts = ((path, path.rfind("/") + 1) for path in paths)
-    found = [path if path[cut:] in names_in(path[:cut]) else respelled(path) for path, cut in cuts]
+    found = [path if names_in(path[:cut]).get(path[cut:]) == path[cut:] else respelled(path) for path, cut in cuts]
     # An id without its extension may chance to be the name of a folder.
     return found if any(path and not (folder / path).is_dir() for path in found) else [None] * len(paths)
 
@@ -188,10 +149,6 @@ def _nearby(folder: Path, paths: Sequence[str]) -> list[str | None]:
 def folded(path: str) -> str:
     """Windows and macOS ignore case, and macOS may store an accent apart from its letter."""
     return unicodedata.normalize("NFC", path).casefold()
-
-
-def _split_above(path: str) -> int | None:
-    return split_in(path.rpartition("/")[0])
 
 
 def _match(path: str, split: int, index: Index, shared: int) -> str | None:
@@ -202,11 +159,11 @@ def _match(path: str, split: int, index: Index, shared: int) -> str | None:
         if not fits and end.isdigit():
             fits = index.get(_NUMBER + end.lstrip("0"), [])
         if dropped and "/" not in end:  # By its bare name, test/1.png would be taken for train/1.png.
-            fits = [fit for fit in fits if "/" not in fit or _split_above(fit) == _split_above(path)]
+            fits = [fit for fit in fits if "/" not in fit or split_in(folder_of(fit)) == split_in(folder_of(path))]
         if len(fits) > 1:
             fits = [fit for fit in fits if f"/{fit}".endswith(f"/{path}")] or fits
             fits = [fit for fit in fits if fit.count("/") == end.count("/")] or fits
-            fits = [fit for fit in fits if _split_above(fit) == split] or fits
+            fits = [fit for fit in fits if split_in(folder_of(fit)) == split] or fits
         if len(fits) > 1:
             raise InputError(f"{path} could be any of {a_few(fits)}", "write paths relative to the manifest's folder")
         if fits:

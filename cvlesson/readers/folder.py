@@ -3,15 +3,14 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from cvlesson.readers.columns import plain, text_column
 from cvlesson.readers.decoding.formats import HEIC_EXTENSIONS, UNREAD_FORMATS, is_image
-from cvlesson.readers.files import Tree, divided, paths_in
+from cvlesson.readers.files import folder_of
 from cvlesson.readers.labels import UNLABELLED
 from cvlesson.readers.listing import Listing, ReadOptions
 from cvlesson.readers.roles import kept_apart, split_named
@@ -28,36 +27,36 @@ _DOWNLOAD_SHARD = re.compile(r"(.*[\W_])?(images[\W_]?(part)?|batch|fold|chunk|s
 Steps = dict[str, list[str]]  # a folder's path -> the names along it that may yet be a split or a class
 
 
-def read_folder(root: Path, tree: Tree, reading: ReadOptions) -> Listing:
-    tree, others = divided(tree, partial(is_image, root))
-    skipped, notes = {NOT_IMAGES: others}, []
-    if originals := _converted_originals(tree):
-        tree, skipped[CONVERTED] = divided(tree, lambda path: path not in originals)
-    masks, kept = masks_in(root, paths_in(tree))
-    if masks and not reading.include:
-        tree, skipped[MASKS] = divided(tree, lambda path: path not in masks)
+def read_folder(root: Path, paths: list[str], reading: ReadOptions) -> Listing:
+    skipped, notes = {NOT_IMAGES: [path for path in paths if not is_image(root, path)]}, []
+    paths = _without(paths, skipped[NOT_IMAGES])
+    skipped[CONVERTED] = _converted_originals(paths)
+    paths = _without(paths, skipped[CONVERTED])
+    masks, kept = _masks_in(root, paths)
+    if not reading.include:
+        paths, skipped[MASKS] = _without(paths, masks), sorted(masks)
     if kept := sorted([*kept, *masks]) if reading.include else kept:
         text = f"Kept {counted(len(kept), 'file')} that may be masks: {a_few(kept)}. --exclude drops them."
         notes.append(Note("warning", "masks", text))
 
-    wrapper, steps = _unwrapped({folder: folder.split("/")[:-1] for folder in tree})
+    wrapper, steps = _unwrapped({folder: folder.split("/")[:-1] for folder in dict.fromkeys(map(folder_of, paths))})
     split_names = _take_splits(steps, needs_class_folders=reading.need_labels and reading.label_regex is None)
     numbers, other_splits = kept_apart({name: split_named(name) for name in split_names.values()})
     splits = {folder: numbers[name] for folder, name in split_names.items()}
-    if splits and reading.need_labels:
-        skipped[_OUTSIDE] = paths_in({folder: names for folder, names in tree.items() if folder not in splits})
-        tree = {folder: names for folder, names in tree.items() if folder in splits}
     if wrapper and not splits and reading.label_regex is None:
         notes.append(Note("info", "layout", f"The classes are the folders inside {wrapper}."))
+    if splits and reading.need_labels:
+        skipped[_OUTSIDE] = [path for path in paths if folder_of(path) not in splits]
+        paths, steps = _without(paths, skipped[_OUTSIDE]), {folder: steps[folder] for folder in splits}
 
-    ids, counts = paths_in(tree), [len(names) for names in tree.values()]
-    classes = text_column(_classes({folder: steps[folder] for folder in tree}, splits))
+    folders, classes = list(map(folder_of, paths)), _classes(steps, splits)
+    labels = text_column([classes[folder] for folder in folders])
     prefix = f"{root.absolute()}{os.sep}"
     return Listing(
-        ids=np.array(ids, str),
-        items=[prefix + path for path in ids],
-        labels=classes.take(np.repeat(np.arange(len(tree)), counts)) if classes.names else None,
-        splits=np.repeat([splits.get(folder, UNUSED) for folder in tree], counts).astype(np.int8) if splits else None,
+        ids=np.array(paths, str),
+        items=[prefix + path for path in paths],
+        labels=labels if labels.names else None,
+        splits=np.array([splits.get(folder, UNUSED) for folder in folders], np.int8) if splits else None,
         notes=(*notes, *other_splits),
         skipped=skipped,
         label_hint="put the images in a folder per class, or say where the label is with --label-regex",
@@ -65,28 +64,30 @@ def read_folder(root: Path, tree: Tree, reading: ReadOptions) -> Listing:
     )
 
 
-def _classes(steps: Steps, splits: dict[str, int]) -> list[str]:
+def _without(paths: list[str], others: Iterable[str]) -> list[str]:
+    dropped = set(others)
+    return [path for path in paths if path not in dropped]
+
+
+def _classes(steps: Steps, splits: dict[str, int]) -> dict[str, str]:
     """Each folder's class. A split with one folder that training lacks, such as test/unknown, has no labels."""
     classes = {folder: names[0] if names else "" for folder, names in steps.items()}
     classes = {folder: "" if plain(name) in UNLABELLED else name for folder, name in classes.items()}
     if all(map(_DOWNLOAD_SHARD.fullmatch, filter(None, classes.values()))):  # images_part_1, images_part_2
-        return [""] * len(classes)
+        return dict.fromkeys(classes, "")
     held = {
         split: {plain(classes[folder]) for folder in splits if splits[folder] == split} for split in {*splits.values()}
     }
     trained = held.get(TRAIN, set())
     blind = {split for split, names in held.items() if len(trained) > 1 and len(names) == 1 and not names & trained}
-    return ["" if splits.get(folder) in blind else name for folder, name in classes.items()]
+    return {folder: "" if splits.get(folder) in blind else name for folder, name in classes.items()}
 
 
-def _converted_originals(tree: Tree) -> set[str]:
+def _converted_originals(paths: list[str]) -> list[str]:
     """a.heic or a.dng beside a.jpg."""
-    originals = set()
-    for folder, names in tree.items():
-        if unread := {name for name in names if name.lower().endswith((*HEIC_EXTENSIONS, *UNREAD_FORMATS))}:
-            stems = {name.rpartition(".")[0] for name in names if name not in unread}
-            originals |= {folder + name for name in unread if name in stems or name.rpartition(".")[0] in stems}
-    return originals
+    unread = [path for path in paths if path.lower().endswith((*HEIC_EXTENSIONS, *UNREAD_FORMATS))]
+    stems = {path.rpartition(".")[0] for path in _without(paths, unread)} if unread else set()
+    return [path for path in unread if path in stems or path.rpartition(".")[0] in stems]
 
 
 def _unwrapped(steps: Steps) -> tuple[str, Steps]:
@@ -149,7 +150,7 @@ _PLAIN_SHARE = 0.9  # of a mask that has soft edges, or was saved as JPEG
 _RINGING = 0.1  # the share of the contrast by which JPEG blurs black and white
 
 
-def masks_in(root: Path, paths: Sequence[str]) -> tuple[set[str], list[str]]:
+def _masks_in(root: Path, paths: Sequence[str]) -> tuple[set[str], list[str]]:
     """The masks, and the files that are named like masks though their pixels do not confirm it."""
     if len({path.rpartition(".")[2] for path in paths}) == 1 and not re.search(_WORD, "/".join(paths).lower()):
         return set(), []

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cvlesson.readers.columns import Column, first_named, natural_order
+from cvlesson.readers.columns import first_named, natural_order
 from cvlesson.readers.decoding.formats import is_image_name
 from cvlesson.readers.files import FileLookup, selector
 from cvlesson.readers.folder import MASKS
@@ -46,7 +46,7 @@ def with_tables(root: Path, paths: Sequence[str], folder: Listing, reading: Read
     files = [path for path in files if Path(path).stem not in stems or Path(path).stem.isalpha()]
     tables = _Tables(FileLookup(root, images), images, folder, reading)
     found = tables.read(list(filter(is_table_name, files)))
-    listing, used = overlaid_with(folder, found, tables.main)
+    listing, used = _overlaid_with(folder, found, tables.main)
 
     names = image_names | {stem for stem in stems if not stem.isdigit()}
     unused = [
@@ -159,7 +159,7 @@ class _Tables:
             listing = read(may_guess=False)  # beside class folders, columns of 0 and 1 need not be classes
         if not may_guess or listing.labels is None:
             return listing if reading.label_column else listing._replace(labels=None)
-        classes = column_at(self._folder.label_column(), rows_in(self._folder, listing)).without_unused_names()
+        classes = self._folder.label_column().take(_rows_in(self._folder, listing)).without_unused_names()
         is_sure = listing.labels_from != "guess" or says_labels(table.path.name) or classes.matches(listing.labels)
         if len(classes.names) < 2 or (name in self.main and is_sure):
             return listing
@@ -179,7 +179,7 @@ def _mentions(path: Path, image_names: set[str]) -> bool:
     return len(image_names.intersection(words)) >= _LEAST_NAMED
 
 
-def overlaid_with(folder: Listing, found: Mapping[str, Listing], main: set[str]) -> tuple[Listing, list[str]]:
+def _overlaid_with(folder: Listing, found: Mapping[str, Listing], main: set[str]) -> tuple[Listing, list[str]]:
     """The folder under its tables, and the names of those that were used."""
     rivals: dict[int | str, list[str]] = defaultdict(list)
     for name, table in found.items():
@@ -227,7 +227,7 @@ def _overlaid(base: Listing, top: Listing) -> Listing | None:
     """The rows of `top`, and those of `base` in splits that it has none of. None if `top` labels other classes."""
     notes = [note for note in base.notes if note.code != "layout" or top.labels is None]
     top = _completed(top, base).noting(*notes)
-    is_left = ~np.isin(base.split_numbers(), top.split_numbers()) & (rows_in(top, base) < 0)
+    is_left = ~np.isin(base.split_numbers(), top.split_numbers()) & (_rows_in(top, base) < 0)
     rest = base.take(np.flatnonzero(is_left))._replace(notes=())
     if not len(rest.ids):
         return top
@@ -239,22 +239,18 @@ def _overlaid(base: Listing, top: Listing) -> Listing | None:
 
 def _completed(listing: Listing, other: Listing) -> Listing:
     """With the labels, splits, groups and columns that it lacks and `other` has for the same files."""
-    rows = rows_in(other, listing)
+    rows = _rows_in(other, listing)
     if listing.labels is None and other.labels is not None:
-        labels = column_at(other.labels, rows).without_unused_names()
+        labels = other.labels.take(rows).without_unused_names()
         listing = listing._replace(labels=labels if len(labels.names) > 1 else None)  # images/ is no class
     if listing.splits is None and other.splits is not None:
         listing = listing._replace(splits=np.append(other.splits, np.int8(TRAIN))[rows])
-    columns = {name: column_at(column, rows) for name, column in other.columns.items()}
-    groups = listing.groups or (other.groups and column_at(other.groups, rows))
+    columns = {name: column.take(rows) for name, column in other.columns.items()}
+    groups = listing.groups or (other.groups and other.groups.take(rows))
     return listing._replace(groups=groups, columns={**columns, **listing.columns})
 
 
-def rows_in(other: Listing, listing: Listing) -> Indices:
+def _rows_in(other: Listing, listing: Listing) -> Indices:
     """For each file of `listing`, its row in `other`, or -1."""
     rows = {path: row for row, path in enumerate(other.ids.tolist())}
     return np.array([rows.get(path, -1) for path in listing.ids.tolist()], np.intp)
-
-
-def column_at(column: Column, rows: Indices) -> Column:
-    return Column(np.append(column.codes, -1)[rows], column.names)

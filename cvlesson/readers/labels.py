@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from cvlesson.readers.columns import NO_VALUE, Column, plain, text_column, texts, without_names
+from cvlesson.readers.columns import NO_VALUE, Column, plain, text_column, texts
 from cvlesson.readers.files import selector, shared_folders
 from cvlesson.readers.listing import Listing, ReadOptions, error_context
 from cvlesson.readers.roles import GROUPINGS_WITHOUT_COLUMN
@@ -68,15 +68,6 @@ def _captured(option: str, regex: str, ids: Array) -> Column:
     return column
 
 
-def checked_labels(name: str, listing: Listing) -> Column:
-    """Labels to learn from: at least two classes, each with an image."""
-    labels = listing.label_column().without_unused_names()
-    if len(labels.names) < 2:
-        hint = f"give data with two classes or more; {listing.label_hint}"
-        raise InputError(f"{name} has only one class, {labels.names[0]!r}", hint)
-    return labels
-
-
 ONE_CLASS_EACH = "give each image one class, or name a column of classes with --label-column"
 
 UNLABELLED = ("unlabeled", "unlabelled")
@@ -107,7 +98,7 @@ def as_meant(listing: Listing) -> Listing:
     if doubtful := [name for name in _DOUBTFUL if name in names and name not in missing and names != ["-1", "1"]]:
         text = f"Read as a class: {a_few(doubtful)}. If that stands for no label, leave it empty, or write NaN."
         listing = listing.noting(Note("warning", "label-or-missing", text))
-    return listing._replace(labels=without_names(labels, missing))
+    return listing._replace(labels=labels.without(missing))
 
 
 def _names_folder(label: str, path: str) -> bool:
@@ -147,9 +138,8 @@ def _refuse_several(names: list[str]) -> None:
 def in_one_spelling(listing: Listing) -> Listing:
     """Labels that differ only in Unicode form, spacing, a full stop or case become one, stay apart, or are refused."""
     labels = listing.label_column().without_unused_names()
-    counts = np.bincount(labels.codes + 1, minlength=len(labels.names) + 1)[1:]
     families = defaultdict(list)
-    for code in np.argsort(-counts, kind="stable").tolist():
+    for code in np.argsort(-labels.counts(), kind="stable").tolist():
         families[_normal(labels.names[code]).casefold()].append(code)
     is_alphabet = sum(len(name) == 1 for name in labels.names) >= _LEAST_ALPHABET
     spelled = {

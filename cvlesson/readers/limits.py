@@ -1,11 +1,19 @@
-"""How much is read at most. Each limit is checked before memory is taken."""
+"""How much is read and held at most. Each limit is checked before memory is taken."""
 
+import math
+import tempfile
+from typing import Any
+
+import numpy as np
+
+from cvlesson.utils.arrays import Array
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.parallel import memory
 
 MAX_PIXELS = 1 << 28  # 268 megapixels
 MAX_IMAGES = 50_000_000
 MAX_FILE_BYTES = 4 << 30  # of what is read in one piece: an image file, a table, an array of labels
+HELD_BYTES = 1 << 30  # beyond this, small images are decoded again, and an array is kept in a temporary file
 TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels an image"
 
 
@@ -30,3 +38,11 @@ def check_fits(size: int) -> None:
     if size > memory() // 3:
         cause = f"{size / 2**30:,.1f} GiB is over the limit of a third of the memory, {memory() / 3 / 2**30:,.1f} GiB"
         raise InputError(cause, "read fewer images, or give them as image files")
+
+
+def empty_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """In memory, or where it is too large for that, in a temporary file."""
+    if math.prod(shape) * dtype.itemsize <= min(HELD_BYTES, memory() // 3):
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

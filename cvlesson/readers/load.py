@@ -1,5 +1,6 @@
 """From a path or an array to an image set: pick the reader, check every image, and say what was left out."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -8,26 +9,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvlesson.data.image_set import ImageSet
-from cvlesson.readers import idx, manifest, pixel_table
-from cvlesson.readers.arrays import as_array, in_memory, memory_listing, with_arrays
+from cvlesson.readers.array_files import GZIP_MAGIC, IDX_IMAGES_NAME, IDX_MAGIC, read_idx, read_idx_set, read_npz
+from cvlesson.readers.arrays import as_array, memory_listing, with_arrays
 from cvlesson.readers.columns import Column, texts
 from cvlesson.readers.decoding.formats import HEAD_BYTES, MISSING, is_image_name, starts_as_image
 from cvlesson.readers.file_store import scan
-from cvlesson.readers.files import FileLookup, divided, paths_in, selector, walk
+from cvlesson.readers.files import FileLookup, selector, walk
 from cvlesson.readers.folder import CONVERTED, NOT_IMAGES, read_folder
 from cvlesson.readers.folder_tables import is_table_name, with_tables
-from cvlesson.readers.labels import checked_labels, settled
+from cvlesson.readers.labels import settled
 from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
-from cvlesson.readers.npz import read_npz
-from cvlesson.readers.parquet import read_parquet
+from cvlesson.readers.manifest import find_header, read_manifest
+from cvlesson.readers.pixel_table import read_pixel_table
 from cvlesson.readers.roles import Roles, files_by_split
 from cvlesson.readers.text_table import TABLE_EXTENSIONS, read_text_table
 from cvlesson.utils.arrays import Array, Size
-from cvlesson.utils.errors import InputError, Note, a_few, counted
+from cvlesson.utils.errors import InputError, Note, a_few, counted, missing_extra
 from cvlesson.utils.imaging import SMALL_SIDE
 from cvlesson.utils.value_range import BYTE, WORD, ValueRange
 
 _DEFAULT_READING = ReadOptions()
+_MOST_NAMED = 200  # unreadable files, for each cause
 _DEFAULT_LONG_SIDE = 32  # of large images, where a result needs one shape and the pipeline gives none
 
 
@@ -39,13 +41,16 @@ class Loaded(NamedTuple):
 
 
 def load_path(path: Path, reading: ReadOptions = _DEFAULT_READING) -> Loaded:
-    return _loaded(str(path), listing_of(path, reading), reading)
+    if not path.is_dir() and not path.is_file():
+        raise InputError(f"there is no file or folder at {path}", "check the path given to --data")
+    listing = _folder_listing(path, reading) if path.is_dir() else _file_listing(path, reading)
+    return _loaded(str(path), listing, reading)
 
 
 def load_arrays(images: Any, labels: Any = None, *, splits: Any = None, groups: Any = None) -> Loaded:
     """An array of images in any usual layout, or a list of images, read as an NPZ file's would be."""
     given = {"labels": labels, "splits": splits, "groups": groups, "ids": None}
-    arrays = {name: in_memory(name, as_array(name, values)) for name, values in given.items() if values is not None}
+    arrays = {name: as_array(name, values) for name, values in given.items() if values is not None}
     roles = Roles(*(name if name in arrays else None for name in given))
     listing = with_arrays(memory_listing(images), roles, arrays, _DEFAULT_READING)
     return _loaded("the data", listing, ReadOptions(need_labels=labels is not None))
@@ -62,13 +67,14 @@ def _loaded(name: str, listing: Listing, reading: ReadOptions) -> Loaded:
         store, failed, types = scan(listing)
     except MemoryError:
         raise InputError("the data does not fit in memory", "read fewer or smaller images") from None
-    faults = faults_by_cause(failed, listing.ids)
-    check_faults(faults, len(listing.ids), reading)
-    assert store is not None
     if failed:
-        listing = listing.take(np.setdiff1d(np.arange(len(listing.ids)), list(failed)))
+        listing = _without_unreadable(listing, failed, reading)
+    assert store is not None
     if reading.need_labels:
-        listing = listing._replace(labels=checked_labels(name, listing))
+        listing = listing._replace(labels=listing.label_column().without_unused_names())
+        if len(names := listing.label_column().names) < 2:
+            hint = f"give data with two classes or more; {listing.label_hint}"
+            raise InputError(f"{name} has only one class, {names[0]!r}", hint)
     if reading.group_by == "size":
         sizes, codes = np.unique(store.shapes, axis=0, return_inverse=True)
         listing = listing._replace(groups=Column(codes.ravel(), tuple(map(str, sizes.tolist()))))
@@ -88,8 +94,35 @@ def _loaded(name: str, listing: Listing, reading: ReadOptions) -> Loaded:
         default_size=_default_size(store.shapes),
         planar_rows=any(array.flat and array.flat.channels_first for array in listing.arrays),
     )
-    notes, skipped = omissions(listing, faults, types)
-    return Loaded(images, notes, types, skipped)
+    skipped = {reason: ids for reason, ids in listing.skipped.items() if ids}
+    return Loaded(images, [*listing.notes, *_notes(listing, skipped, types)], types, skipped)
+
+
+def _without_unreadable(listing: Listing, failed: Mapping[int, str], reading: ReadOptions) -> Listing:
+    faults = defaultdict(list)  # why -> ids
+    for row, why in sorted(failed.items()):
+        faults[why].append(str(listing.ids[row]))
+    kept = np.setdiff1d(np.arange(len(listing.ids)), list(failed))
+    if reading.skip_unreadable and len(kept):
+        unreadable = {f"unreadable ({why})": ids for why, ids in faults.items()}
+        return listing.take(kept)._replace(skipped={**listing.skipped, **unreadable})
+    way_on = "or go on without them with --skip-unreadable" if len(kept) else "since no image is left"
+    hint = f"repair, convert or remove them, {way_on}"
+    if not "".join(faults.get(MISSING, ())).isascii():
+        hint += "; if the names are garbled, give the table's --encoding, or save it as UTF-8"
+    named = "; ".join(f"{a_few(ids, _MOST_NAMED)} ({why})" for why, ids in faults.items())
+    raise InputError(f"{counted(len(failed), 'image')} cannot be read: {named}", hint)
+
+
+def _notes(listing: Listing, skipped: Mapping[str, list[str]], types: Sequence[np.dtype[Any]]) -> Iterator[Note]:
+    for reason, ids in skipped.items():
+        text = f"Skipped {counted(len(ids), 'file' if reason == NOT_IMAGES else 'image')}, {reason}: {a_few(ids)}."
+        yield Note("info" if reason in (NOT_IMAGES, CONVERTED) else "warning", "skipped", text)
+    if listing.groups and (alone := texts(listing.ids[listing.groups.codes < 0])):
+        text = f"No group is given for {counted(len(alone), 'image')}, so only likeness can group them: {a_few(alone)}."
+        yield Note("warning", "ungrouped", text)
+    if {dtype.char for dtype in types} == {"B", "H"}:
+        yield Note("warning", "depth", "8-bit images lie among 16-bit ones, and are scaled to 0..65535.")
 
 
 def _default_size(shapes: Array) -> Size | None:
@@ -114,14 +147,6 @@ _CONVERSION_HINTS = {
 }
 
 
-def listing_of(path: Path, reading: ReadOptions) -> Listing:
-    with error_context(str(path), OSError):
-        is_folder, is_file = path.is_dir(), path.is_file()
-    if not is_folder and not is_file:
-        raise InputError(f"there is no file or folder at {path}", "check the path given to --data")
-    return _folder_listing(path, reading) if is_folder else _file_listing(path, reading)
-
-
 def _file_listing(path: Path, reading: ReadOptions) -> Listing:
     with error_context(path.name, OSError), path.open("rb") as file:
         head = file.read(HEAD_BYTES)
@@ -136,10 +161,10 @@ def _file_listing(path: Path, reading: ReadOptions) -> Listing:
     if name.endswith(".npz"):
         return read_npz(path, reading)
     if name.endswith(".parquet") or head.startswith(b"PAR1"):
-        return read_parquet(path.parent, [path.name], reading)
+        return _parquet_listing(path.parent, [path.name], reading)
     move = _next_move(path.name)
-    if not move and (idx.is_idx(head) or head.startswith(idx.GZIP_MAGIC) or idx.is_idx_images(name)):
-        return idx.read_idx(path)
+    if not move and (IDX_MAGIC.match(head) or head.startswith(GZIP_MAGIC) or IDX_IMAGES_NAME.fullmatch(name)):
+        return read_idx(path)
     hint = move or "give a folder, or a CSV, TSV, JSON Lines, NPZ, IDX or Parquet file"
     raise InputError(f"{path.name} is not a kind of data that can be read", hint)
 
@@ -150,32 +175,30 @@ def _next_move(name: str) -> str | None:
 
 def _table_listing(path: Path, reading: ReadOptions) -> Listing:
     table, lookup = read_text_table(path, reading.encoding), FileLookup(path.parent)
-    if not reading.path_column and (found := pixel_table.find_pixels(table)):
-        return pixel_table.read_pixel_table(*found, reading)
-    if header := manifest.find_header(table, reading.path_column, lookup):
-        return manifest.read_manifest(table, header, reading, lookup)
+    if listing := read_pixel_table(table, reading):
+        return listing
+    if header := find_header(table, reading.path_column, lookup):
+        return read_manifest(table, header, reading, lookup)
     first = next((f"; its first row is {a_few(cells, 6)[:200]}" for _, cells in table.top()), "")
     cause = f"{path.name} has no column of image paths, and none of pixels{first}"
     raise InputError(cause, "call the column path, or name it with --path-column")
 
 
 def _folder_listing(root: Path, reading: ReadOptions) -> Listing:
-    tree = whole = walk(root)
-    if reading.include or reading.exclude:
-        tree, _ = divided(whole, selector(reading))
-    paths = paths_in(tree)
-    if sets := [path for path in paths if "idx" in path and idx.is_idx_images(path)]:
-        return idx.read_idx_set(root, sets)._replace(is_filtered=True)
+    whole = walk(root)
+    paths = list(filter(selector(reading), whole))
+    if sets := [path for path in paths if "idx" in path and IDX_IMAGES_NAME.fullmatch(path)]:
+        return read_idx_set(root, sets)._replace(is_filtered=True)
     images = (path for path in paths if is_image_name(path))
     if next(islice(images, _MOST_STRAY_IMAGES, None), None) is None:
         if shards := [path for path in paths if path.endswith(".parquet")]:
-            return read_parquet(root, shards, reading)._replace(is_filtered=True)
+            return _parquet_listing(root, shards, reading)._replace(is_filtered=True)
         if listing := _pixel_tables(root, paths, reading):
             return listing._replace(is_filtered=True)
-    listing = with_tables(root, paths_in(whole), read_folder(root, tree, reading), reading)
+    listing = with_tables(root, whole, read_folder(root, paths, reading), reading)
     if len(listing.ids):
         return listing
-    if whole and not tree:
+    if whole and not paths:
         raise InputError(f"--include and --exclude leave no file of {root}", "globs match paths relative to it")
     moves = (f"give {path} itself" if path.endswith(".npz") else _next_move(path) for path in paths)
     hint = next(filter(None, moves), "give a folder of JPEG, PNG, TIFF, BMP, GIF or WebP files")
@@ -184,54 +207,15 @@ def _folder_listing(root: Path, reading: ReadOptions) -> Listing:
 
 def _pixel_tables(root: Path, paths: list[str], reading: ReadOptions) -> Listing | None:
     names = [path for path in paths if is_table_name(path) and path.lower().endswith((".csv", ".tsv"))]
-    tables = {name: pixel_table.find_pixels(read_text_table(root / name, reading.encoding)) for name in names}
+    tables = {name: read_pixel_table(read_text_table(root / name, reading.encoding), reading) for name in names}
     found = {name: table for name, table in tables.items() if table}
-    if not found or reading.path_column:
-        return None
     ordered = files_by_split(list(found), "pixel tables")
-    return joined([pixel_table.read_pixel_table(*found[name], reading).in_split(split) for split, name in ordered])
+    return joined([found[name].in_split(split) for split, name in ordered]) if found else None
 
 
-Faults = dict[str, list[str]]  # why -> ids
-
-_MOST_NAMED = 200
-
-
-def omissions(
-    listing: Listing, faults: Faults, types: Sequence[np.dtype[Any]]
-) -> tuple[list[Note], dict[str, list[str]]]:
-    """The notes on how the data was read, and the skipped files by reason."""
-    unreadable = {f"unreadable ({why})": ids for why, ids in faults.items()}
-    skipped = {reason: ids for reason, ids in {**listing.skipped, **unreadable}.items() if ids}
-    notes = [*listing.notes, *_skip_notes(skipped)]
-    if listing.groups and (alone := texts(listing.ids[listing.groups.codes < 0])):
-        text = f"No group is given for {counted(len(alone), 'image')}, so only likeness can group them: {a_few(alone)}."
-        notes.append(Note("warning", "ungrouped", text))
-    if {dtype.char for dtype in types} == {"B", "H"}:
-        notes.append(Note("warning", "depth", "8-bit images lie among 16-bit ones, and are scaled to 0..65535."))
-    return notes, skipped
-
-
-def _skip_notes(skipped: Mapping[str, list[str]]) -> Iterator[Note]:
-    for reason, ids in skipped.items():
-        text = f"Skipped {counted(len(ids), 'file' if reason == NOT_IMAGES else 'image')}, {reason}: {a_few(ids)}."
-        yield Note("info" if reason in (NOT_IMAGES, CONVERTED) else "warning", "skipped", text)
-
-
-def faults_by_cause(failed: Mapping[int, str], ids: Array) -> Faults:
-    faults: Faults = {}
-    for row, why in sorted(failed.items()):
-        faults.setdefault(why, []).append(str(ids[row]))
-    return faults
-
-
-def check_faults(faults: Faults, count: int, reading: ReadOptions) -> None:
-    unreadable = sum(map(len, faults.values()))
-    if not faults or (reading.skip_unreadable and unreadable < count):
-        return
-    way_on = "or go on without them with --skip-unreadable" if unreadable < count else "since no image is left"
-    hint = f"repair, convert or remove them, {way_on}"
-    if not "".join(faults.get(MISSING, ())).isascii():
-        hint += "; if the names are garbled, give the table's --encoding, or save it as UTF-8"
-    named = "; ".join(f"{a_few(ids, _MOST_NAMED)} ({why})" for why, ids in faults.items())
-    raise InputError(f"{counted(unreadable, 'image')} cannot be read: {named}", hint)
+def _parquet_listing(root: Path, paths: list[str], reading: ReadOptions) -> Listing:
+    try:
+        from cvlesson.readers.parquet import read_parquet
+    except ImportError:
+        raise missing_extra("reading Parquet", "parquet") from None
+    return read_parquet(root, paths, reading)

@@ -76,7 +76,13 @@ def _unnamed_header(table: TextTable, start: int, row: Cells, path_index: int) -
 
 
 def finds(table: TextTable, cells: Cells, lookup: FileLookup) -> bool:
-    return lookup.finds(_name_of(table, lookup), cells, split_of(_name_of(table, lookup)) or TRAIN)
+    """Whether most of these cells lead to files."""
+    name = _name_of(table, lookup)
+    try:
+        paths = lookup.located(name, cells, [split_of(name) or TRAIN] * len(cells))
+    except InputError:  # Class 1 is not cat/1.png, nor dog/1.png.
+        return False
+    return 2 * sum((lookup.root / path).is_file() for path in paths) > len(paths)
 
 
 def _name_of(table: TextTable, lookup: FileLookup) -> str:

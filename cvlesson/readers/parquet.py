@@ -6,39 +6,37 @@ import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import types
 
 from cvlesson.readers import limits
-from cvlesson.readers.arrays import in_memory, with_arrays
+from cvlesson.readers.arrays import with_arrays
 from cvlesson.readers.columns import first_named
 from cvlesson.readers.listing import Item, LazyItem, Listing, ReadOptions, error_context, fetched, joined
 from cvlesson.readers.roles import LABELS, kept_apart, named, roles_in, several, split_in
-from cvlesson.utils.errors import InputError, a_few, missing_extra
+from cvlesson.utils.errors import InputError, a_few
 from cvlesson.utils.parallel import jobs
 
 HELD_BYTES = 256 << 20  # the images of a larger set stay in their files
 _BLOCK_BYTES = 8 << 20
+_ERRORS = (pa.ArrowException, OSError, UnicodeError)
 
 
 def read_parquet(root: Path, paths: Sequence[str], reading: ReadOptions) -> Listing:
     """Shards below a folder. Their names or folders give the splits: train-00000-of-00002.parquet, test/0.parquet."""
-    try:
-        import pyarrow  # noqa: F401
-    except ImportError:
-        raise missing_extra("reading Parquet", "parquet") from None
     places = {path: _subset_and_split(path) for path in paths}
     splits = {name: split_in(name) for _, name in places.values()}
     if len({subset for subset, _ in places.values()}) > 1 or (len(splits) > 1 and set(splits.values()) == {None}):
         raise several("Parquet sets", paths)
     numbers, notes = kept_apart(splits)
-    reader, ordered = _CellReader(), sorted(paths, key=lambda path: numbers[places[path][1]])
-    shards = [_shard(root.absolute() / path, reading, reader) for path in ordered]
-    if len(splits) > 1:
-        shards = [
-            one.in_split(numbers[places[path][1]]).noting(*notes) for path, one in zip(ordered, shards, strict=True)
-        ]
+    reader, shards = _CellReader(), []
+    for path in sorted(paths, key=lambda path: numbers[places[path][1]]):
+        shard = _shard(root.absolute() / path, reading, reader)
+        shards.append(shard.in_split(numbers[places[path][1]]).noting(*notes) if len(splits) > 1 else shard)
     listing = joined(shards)
     if sum((root / path).stat().st_size for path in paths) > HELD_BYTES:
         return listing
@@ -55,10 +53,7 @@ def _subset_and_split(path: str) -> tuple[str, str]:
 
 
 def _shard(path: Path, reading: ReadOptions, reader: _CellReader) -> Listing:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with error_context(path.name, pa.ArrowException, OSError, UnicodeError), pq.ParquetFile(path) as file:
+    with error_context(path.name, *_ERRORS), pq.ParquetFile(path) as file:
         schema, count = file.schema_arrow, file.metadata.num_rows
         limits.check_count(count)
         class_names, images = _class_names(schema), _image_column(schema, reading)
@@ -67,24 +62,19 @@ def _shard(path: Path, reading: ReadOptions, reader: _CellReader) -> Listing:
         declared = [name for name in class_names if name not in (roles.split, roles.group)]
         if declared and reading.label_column is None and not first_named(LABELS[:2], schema.names):
             roles = roles._replace(label=declared[0] if len(declared) == 1 else first_named(LABELS, declared))
-        plain = [field.name for field in schema if not (pa.types.is_nested(field.type) or _holds_images(field.type))]
+        plain = [field.name for field in schema if not (types.is_nested(field.type) or _holds_images(field.type))]
         table = file.read(list(dict.fromkeys([*filter(None, roles), *plain])))
-        arrays = {name: in_memory(f"column {name}", _values(name, table[name])) for name in table.column_names}
-        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        items: list[LazyItem] = [
-            partial(reader.cell, place, row)
-            for group, size in enumerate(sizes)
-            for place in [(path, images, group)]
-            for row in range(size)
-        ]
+        arrays = {name: _values(name, table[name]) for name in table.column_names}
+        items: list[LazyItem] = []
+        for group in range(file.num_row_groups):
+            place = (path, images, group)
+            items += [partial(reader.cell, place, row) for row in range(file.metadata.row_group(group).num_rows)]
         hint = f"name their column with --label-column; the columns are {a_few(schema.names, 8)}"
         listing = Listing(np.arange(count), items, label_hint=hint)
-        return with_arrays(listing, roles, arrays, reading, class_names.get(roles.label or ""))
+        return with_arrays(listing, roles, arrays, reading, class_names.get(roles.label or ""), "column ")
 
 
 def _values(name: str, column: Any) -> Any:
-    from pyarrow import types
-
     if types.is_nested(column.type):
         raise InputError(f"column {name} holds several values an image, as {column.type}", "give one value an image")
     return column.to_numpy() if types.is_primitive(column.type) else np.array(column.to_pylist(), object)
@@ -104,8 +94,6 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
 
 
 def _holds_images(kind: Any) -> bool:
-    from pyarrow import types
-
     if types.is_struct(kind):
         return kind.get_field_index("bytes") >= 0 and _holds_images(kind.field("bytes").type)
     return bool(types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind))
@@ -122,35 +110,22 @@ def _image_column(schema: Any, reading: ReadOptions) -> str:
 Place = tuple[Path, str, int]  # file, column, row group
 
 
-class _Cursor:
+class _Cursor(NamedTuple):
     """A block of one row group. Parquet can be read only forwards from the start of a group."""
 
-    def __init__(self, place: Place) -> None:
-        self.place, self.start = place, 0
-        self._cells: list[Any] = []
-        self._blocks = _blocks(place)
-
-    def cell(self, row: int) -> Any:
-        while row >= self.start + len(self._cells):
-            self.start += len(self._cells)
-            self._cells = next(self._blocks, [])
-            if not self._cells:
-                raise InputError(f"{self.place[0].name} ends early", "fetch or write it again")
-        return self._cells[row - self.start]
+    place: Place
+    following: Iterator[list[Any]]
+    start: int = 0
+    cells: Sequence[Any] = ()
 
 
-def _blocks(place: Place) -> Iterator[list[Any]]:
-    """Not a method, since a cursor that its own generator held would not be freed when it is dropped."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    path, column, group = place
-    errors = (pa.ArrowException, OSError, UnicodeError)
-    with error_context(path.name, *errors), pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+def _blocks(path: Path, column: str, group: int) -> Iterator[list[Any]]:
+    with error_context(path.name, *_ERRORS), pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
         metadata = file.metadata.row_group(group)
         rows = 1 + _BLOCK_BYTES * metadata.num_rows // max(1, metadata.total_byte_size)
         for batch in file.iter_batches(rows, row_groups=[group], columns=[column], use_threads=False):
             yield batch.column(0).to_pylist()
+    raise InputError(f"{path.name} ends early", "fetch or write it again")
 
 
 class _CellReader:
@@ -167,10 +142,12 @@ class _CellReader:
         """An Image cell holds the file's bytes, or else its path."""
         with self._lock:
             behind = [cursor for cursor in self._cursors if cursor.place == place and cursor.start <= row]
-            cursor = max(behind, key=lambda cursor: cursor.start) if behind else _Cursor(place)
-            if cursor not in self._cursors[-1:]:
-                self._cursors = [*[other for other in self._cursors if other is not cursor][-jobs() :], cursor]
-            cell = cursor.cell(row)
+            cursor = max(behind, key=lambda cursor: cursor.start) if behind else _Cursor(place, _blocks(*place))
+            self._cursors = [other for other in self._cursors if other is not cursor][-jobs() :]
+            while row >= (end := cursor.start + len(cursor.cells)):
+                cursor = cursor._replace(start=end, cells=next(cursor.following))
+            self._cursors.append(cursor)
+        cell = cursor.cells[row - cursor.start]
         if not isinstance(cell, dict):
             return cell or b""
         return cell["bytes"] or (str(place[0].parent / str(cell["path"])) if cell.get("path") else b"")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvlesson.readers.arrays import array_listing, in_memory
+from cvlesson.readers.arrays import array_listing
 from cvlesson.readers.columns import natural_order
 from cvlesson.readers.listing import Listing, ReadOptions, error_context
 from cvlesson.readers.roles import roles_in
@@ -23,13 +23,6 @@ _PACKED_PIXELS = re.compile(r"\d{1,3}( \d{1,3}){63,}")
 _LEAST_UNNAMED_PIXELS = 16
 
 Header = tuple[int, Cells, list[int]]  # the line after which the rows start, the columns' names, those of pixels
-
-
-def find_pixels(table: TextTable) -> tuple[TextTable, Header] | None:
-    """The table with a column per pixel, and its header; None for a table of anything else."""
-    table = _spread_out(table)
-    header = _find_header(table)
-    return header and (table, header)
 
 
 def _spread_out(table: TextTable) -> TextTable:
@@ -61,15 +54,18 @@ def _find_header(table: TextTable) -> Header | None:
     return None
 
 
-def read_pixel_table(table: TextTable, header: Header, reading: ReadOptions) -> Listing:
+def read_pixel_table(table: TextTable, reading: ReadOptions) -> Listing | None:
+    """None for a table of anything else."""
+    table = _spread_out(table)
+    if reading.path_column or not (header := _find_header(table)):
+        return None
     if table.separator != "," and any("," in line and _DECIMAL_COMMA.search(line) for line in table.lines):
         table = table._replace(lines=[re.sub(r"(?<=\d),(?=\d)", ".", line) for line in table.lines])
-    _, names, pixels = header
-    others = [names[index] for index in sorted(set(range(len(names))) - set(pixels))]
+    _, names, _ = header
     with error_context(table.path.name):
-        roles = roles_in(others, reading)
         values, cells = _parsed(table, header)
-    listing = array_listing(in_memory(table.path.name, values), are_pixels=bool(_matching(_PIXEL_NAME, names)))
+        roles = roles_in(list(cells), reading)
+    listing = array_listing(table.path.name, values, are_pixels=bool(_matching(_PIXEL_NAME, names)))
     if roles.id:
         ids = list(map(whole, cells[roles.id]))
         are_numbers = all(re.fullmatch(r"0|[1-9][0-9]{0,17}", cell) for cell in ids)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.readers.columns import Column, first_named, plain, without_missing
+from cvlesson.readers.columns import NO_VALUE, Column, first_named, plain
 from cvlesson.readers.listing import Listing, ReadOptions
 from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION, Array
 from cvlesson.utils.errors import InputError, Note, a_few, counted, unknown
@@ -66,7 +66,7 @@ def several(kind: str, paths: Sequence[str]) -> InputError:
 def splits_in_column(name: str, column: Column) -> Array | None:
     """Each row's split if the column holds splits, as names, as a flag or as numbers. An empty cell is unused."""
     values = [value.lower() for value in column.names[:20]]
-    shares = np.bincount(column.codes + 1, minlength=len(values) + 1)[1:] / max(1, len(column.codes))
+    shares = column.counts() / max(1, len(column.codes))
     flag = re.match(r"is[\W_]?([a-z]+)|(train)[\W_]*test[\W_]*split", name.lower())
     marked = split_named(flag[1] or flag[2]) if flag else None
     splits: list[int | None]
@@ -120,7 +120,7 @@ def roles_in(present: Sequence[str], reading: ReadOptions, kind: str = "column")
 
 def with_columns(listing: Listing, roles: Roles, columns: Mapping[str, Column], reading: ReadOptions) -> Listing:
     """A listing that has its labels already, with the splits, groups and other columns of a table."""
-    columns = {name: without_missing(column) for name, column in columns.items()}
+    columns = {name: column.without(set(filter(NO_VALUE.fullmatch, column.names))) for name, column in columns.items()}
     ignored = (roles.label, roles.group, roles.id, first_named(_GROUPS, list(columns)), "issue")
     others = {name: column for name, column in columns.items() if name not in ignored}
     if roles.split and roles.split in columns:

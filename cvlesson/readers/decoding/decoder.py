@@ -59,7 +59,7 @@ def decode(item: str | bytes | Array, least_side: int | None) -> Picture:
     if name.lower().endswith(formats.RAW_EXTENSIONS):
         raise InputError(formats.why_unread(name, data))
     try:
-        picture = _plain_jpeg(data, least_side) or _tiff(data) or _any_picture(data, least_side)
+        picture = _plain_jpeg(data, least_side) or _any_picture(data, least_side)
         return Picture(picture.pixels, picture.shape, crc32(data))
     except InputError, MemoryError:
         raise
@@ -151,7 +151,7 @@ def _contents(path: str) -> bytes:
 
 
 def _plain_jpeg(data: bytes, least_side: int | None) -> Picture | None:
-    header = plain_jpeg(data)
+    header = _plain_jpeg_header(data)
     if header is None or _reduction(header[:2], least_side) > 1:
         return None
     height, width, channels = header
@@ -160,19 +160,13 @@ def _plain_jpeg(data: bytes, least_side: int | None) -> Picture | None:
     return None if pixels is None else Picture(np.atleast_3d(pixels), (height, width))
 
 
-def _tiff(data: bytes) -> Picture | None:
-    if not data.startswith(_TIFF_MAGIC):
-        return None
-    from cvlesson.readers.decoding.tiff import read_tiff
-
-    found = read_tiff(data)
-    if found is None:
-        return None
-    pixels = _upright(*found)
-    return Picture(pixels, (pixels.shape[0], pixels.shape[1]))
-
-
 def _any_picture(data: bytes, least_side: int | None) -> Picture:
+    if data.startswith(_TIFF_MAGIC):
+        from cvlesson.readers.decoding.tiff import read_tiff
+
+        if found := read_tiff(data):
+            pixels = _upright(*found)
+            return Picture(pixels, pixels.shape[:2])
     image = opened(io.BytesIO(data))
     width, height = image.size
     limits.check_pixels(height, width)
@@ -180,8 +174,8 @@ def _any_picture(data: bytes, least_side: int | None) -> Picture:
     reduction = _reduction((height, width), least_side) if is_jpeg else 1
     if reduction > 1:
         image.draft(None, (width // reduction, height // reduction))
-    pixels = _deep_pixels(image, data)
-    pixels = colour.checked(_pillow_pixels(image) if pixels is None else pixels)
+    deep = _deep_pixels(image, data)
+    pixels = colour.checked(_pillow_pixels(image) if deep is None else deep)
     key = image.info.get("transparency")
     if pixels.shape[2] == 1 and isinstance(key, int):  # a grey image may name one value as transparent
         # Values of under 8 bits are stretched to bytes, but Pillow leaves the key as it was stored.
@@ -256,7 +250,7 @@ _PASSED_MARKERS = (0xC4, 0xDB, 0xDD, 0xE0, 0xFE)  # tables, restart interval, JF
 _START_OF_SCAN = 0xDA
 
 
-def plain_jpeg(data: bytes) -> tuple[int, int, int] | None:
+def _plain_jpeg_header(data: bytes) -> tuple[int, int, int] | None:
     """Height, width and channels of a whole 8-bit grey or colour JPEG that has no metadata; else None."""
     if not data.startswith(b"\xff\xd8") or not data.endswith(b"\xff\xd9"):
         return None

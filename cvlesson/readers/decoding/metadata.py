@@ -4,29 +4,17 @@ import io
 import math
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
+from PIL.ExifTags import IFD, Base
+from PIL.JpegImagePlugin import JpegImageFile
 
+from cvlesson.readers.decoding.decoder import opened
 from cvlesson.utils.arrays import Array
-
-# The luminance quantization table of the JPEG standard (annex K), which libjpeg scales by the quality.
-_STANDARD_TABLE = np.array(
-    [
-        [16, 11, 10, 16, 24, 40, 51, 61],
-        [12, 12, 14, 19, 26, 58, 60, 55],
-        [14, 13, 16, 24, 40, 57, 69, 56],
-        [14, 17, 22, 29, 51, 87, 80, 62],
-        [18, 22, 37, 56, 68, 109, 103, 77],
-        [24, 35, 55, 64, 81, 104, 113, 92],
-        [49, 64, 78, 87, 103, 121, 120, 101],
-        [72, 92, 95, 98, 112, 100, 103, 99],
-    ]
-).ravel()
-_QUALITIES = np.arange(1, 101)
-_SCALES = np.where(_QUALITIES < 50, 5000 // _QUALITIES, 200 - 2 * _QUALITIES)
-_TABLE_SUMS = ((np.outer(_SCALES, _STANDARD_TABLE) + 50) // 100).clip(1, 255).sum(axis=1)
 
 
 class Metadata(NamedTuple):
@@ -44,10 +32,6 @@ def metadata_of(item: str | bytes | Array) -> Metadata:
     """Never raises: a damaged header gives what was read before the damage."""
     if isinstance(item, np.ndarray):
         return Metadata()
-    from PIL import Image
-    from PIL.ExifTags import IFD, Base
-
-    from cvlesson.readers.decoding.decoder import opened
 
     found = Metadata()
     with suppress(Exception), io.BytesIO(item) if isinstance(item, bytes) else Path(item).open("rb") as file:
@@ -56,10 +40,22 @@ def metadata_of(item: str | bytes | Array) -> Metadata:
         # An MPO file is a JPEG with a preview attached.
         found = found._replace(format=str(image.format).replace("MPO", "JPEG"), mode=image.mode)
         if tables := getattr(image, "quantization", None):
-            found = found._replace(jpeg_quality=float(_QUALITIES[np.abs(_TABLE_SUMS - sum(tables[0])).argmin()]))
+            found = found._replace(jpeg_quality=_jpeg_quality(sum(tables[0])))
         exif = Image.Image.getexif(image)  # PNG's own method would decode the image.
         names = (str(exif.get(tag, "")).strip("\0 ") for tag in (Base.Make, Base.Model))
         found = found._replace(camera=" ".join(filter(None, names)))
         taken = exif.get_ifd(IFD.Exif).get(Base.DateTimeOriginal) or exif[Base.DateTime]
         found = found._replace(time=datetime.strptime(taken[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp())
     return found
+
+
+@cache
+def _jpeg_quality(table_sum: int) -> float:
+    """The quality at which libjpeg's luminance quantization table has the nearest sum."""
+    return float(min(range(1, 101), key=lambda quality: abs(_table_sum(quality) - table_sum)))
+
+
+@cache
+def _table_sum(quality: int) -> int:
+    Image.new("L", (1, 1)).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return sum(JpegImageFile(io.BytesIO(file.getvalue())).quantization[0])
