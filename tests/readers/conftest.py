@@ -1,10 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from cvlesson.readers.listing import ReadOptions
-from cvlesson.readers.load import load_path
-from cvlesson.utils.errors import InputError
+import cvlesson
 
 
 @pytest.fixture
@@ -35,8 +35,8 @@ def refusal():
     """The message with which a path is refused."""
 
     def message(path, **options):
-        with pytest.raises(InputError) as caught:
-            load_path(path, ReadOptions(**options))
+        with pytest.raises(cvlesson.InputError) as caught:
+            cvlesson.load(path, **options)
         assert caught.value.hint
         return str(caught.value)
 
@@ -47,3 +47,22 @@ def refusal():
 def names():
     """Each row's class, or None."""
     return lambda rows: [rows.classes[label] if label >= 0 else None for label in rows.labels]
+
+
+@pytest.fixture
+def codes():
+    """The level and code of each note."""
+    return lambda loaded: [(note.level, note.code) for note in loaded.notes]
+
+
+@pytest.fixture
+def originals():
+    """The pixels that `cvlesson.load` gives back, in the order of their ids. Arrays get labels by turns."""
+
+    def pixels(source):
+        labels = None if isinstance(source, Path) else np.arange(len(source)) % 2
+        data, splits = cvlesson.load(source, labels, group_by="none"), ("train", "validation", "test")
+        order = np.argsort(np.concatenate([data.ids(split) for split in splits]))
+        return np.concatenate([data.part(split)[0] for split in splits])[order]
+
+    return pixels

@@ -37,13 +37,14 @@ def idx(array):
         np.concatenate([COLOUR, np.full((6, 5, 5, 1), 255, np.uint8)], axis=3),
     ],
 )
-def test_every_usual_layout_gives_the_same_images_from_a_file_and_from_memory(npz, images):
-    for loaded in (
-        load_path(npz(images=images, labels=LABELS)),
-        load_arrays(images, LABELS),
-        load_arrays(list(images)),
-    ):
-        assert np.array_equal(loaded.images.pixels(), COLOUR) and loaded.images.pixels().dtype.isnative
+def test_every_usual_layout_gives_the_same_images_from_a_file_and_from_memory(npz, originals, images):
+    for source in (npz(images=images, labels=LABELS), images, list(images)):
+        assert np.array_equal(pixels := originals(source), COLOUR) and pixels.dtype.isnative
+
+
+def test_an_array_too_large_for_memory_is_read_through_a_temporary_file(npz, originals, monkeypatch):
+    monkeypatch.setattr("cvlesson.readers.limits.HELD_BYTES", 0)
+    assert np.array_equal(originals(npz(images=COLOUR, labels=LABELS)), COLOUR)
 
 
 @pytest.mark.parametrize("labels", [LABELS[:, None], np.eye(2)[LABELS], LABELS * 1.0, LABELS.astype("S1")])
@@ -123,7 +124,7 @@ def test_a_header_that_claims_more_than_its_file_holds_is_refused(put, tmp_path,
 
 
 def test_what_is_read_whole_must_fit_in_the_memory_that_may_be_used(npz, refusal, monkeypatch):
-    monkeypatch.setattr("cvlesson.sources.limits.memory", lambda: COLOUR.nbytes)
+    monkeypatch.setattr("cvlesson.readers.limits.memory", lambda: COLOUR.nbytes)
     assert "a third of the memory" in refusal(npz(images=np.asfortranarray(COLOUR), labels=LABELS))
 
 

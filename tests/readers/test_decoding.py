@@ -71,7 +71,7 @@ def test_a_float_tiff_keeps_its_values(put, channels):
     data = cv2.imencode(".tif", pixels[..., ::-1], [cv2.IMWRITE_TIFF_COMPRESSION, 1])[1].tobytes()
     loaded = load_path(put("a.tif", content=data), ReadOptions(need_labels=False))
     assert np.array_equal(loaded.images.pixels()[0], pixels)
-    assert loaded.depth == "float32"
+    assert loaded.images.pixels().dtype == np.float32
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA"])

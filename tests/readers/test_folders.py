@@ -17,7 +17,7 @@ def test_a_folder_per_class_gives_pixels_labels_and_relative_ids(put, tmp_path, 
     assert np.array_equal(rows.pixels(), pictures[:3, :, :, None]) and rows.ids.tolist() == paths
     assert names(rows) == ["cat", "cat", "dog"]
     assert (rows.value_range, rows.splits, rows.groups, rows.default_size) == (BYTE, None, None, None)
-    assert (loaded.depth, loaded.notes) == ("8-bit", [])
+    assert rows.pixels().dtype == np.uint8 and loaded.notes == []
 
 
 def test_numeric_classes_sort_by_number_and_all_stay_text(put, tmp_path):
@@ -47,11 +47,11 @@ def test_a_class_may_be_called_train(put, tmp_path):
     assert rows.classes == ("bus", "freight_train", "train") and rows.splits is None
 
 
-def test_an_unlabelled_test_folder_is_skipped_with_a_count(put, tmp_path):
+def test_an_unlabelled_test_folder_is_skipped_with_a_count(put, tmp_path, codes):
     put("train/a/1.png", "train/b/1.png", "test/1.png", "test/2.png")
     loaded = load_path(tmp_path)
     assert len(loaded.images) == 2 and loaded.images.splits is None
-    assert [(note.level, "2 images" in note.text) for note in loaded.notes] == [("warning", True)]
+    assert codes(loaded) == [("warning", "skipped")] and list(loaded.skipped.values()) == [["test/1.png", "test/2.png"]]
 
 
 def test_litter_is_skipped_in_silence_and_other_files_are_counted(put, tmp_path):
@@ -79,13 +79,13 @@ MASK = np.uint8(255) * (np.hypot(*np.ogrid[-12:12, -16:16]) < 9)
         ("test/{}/0.png", "ground_truth/{}/0_mask.png"),
     ],
 )
-def test_a_mask_named_after_a_photo_is_left_out_with_a_warning(put, tmp_path, photo, mask):
+def test_a_mask_named_after_a_photo_is_left_out_with_a_warning(put, tmp_path, codes, photo, mask):
     put(*map(photo.format, "ab"), content=PHOTO)
     put(*map(mask.format, "ab"), content=MASK)
     skipping, keeping = load_path(tmp_path), load_path(tmp_path, ReadOptions(include=("*",), need_labels=False))
     assert skipping.images.ids.tolist() == list(map(photo.format, "ab")) and len(keeping.images) == 4
     assert skipping.images.classes == ("a", "b")
-    assert all(any(n.level == "warning" and "masks" in n.text for n in one.notes) for one in (skipping, keeping))
+    assert ("warning", "skipped") in codes(skipping) and ("warning", "masks") in codes(keeping)
 
 
 @pytest.mark.parametrize(
@@ -98,10 +98,11 @@ def test_no_image_is_dropped_for_its_name_alone_or_its_pixels_alone(put, tmp_pat
     assert len(load_path(tmp_path).images) == 3
 
 
-def test_a_folder_of_masks_that_match_no_photo_is_kept_with_a_warning(put, tmp_path):
+def test_a_folder_of_masks_that_match_no_photo_is_kept_with_a_warning(put, tmp_path, codes):
     put("images/a.png", content=PHOTO)
     put("masks/b.png", content=MASK)
-    assert "may be masks: masks/b.png" in load_path(tmp_path).notes[0].text
+    loaded = load_path(tmp_path)
+    assert len(loaded.images) == 2 and codes(loaded) == [("warning", "masks")]
 
 
 def test_a_drive_that_gives_its_files_no_numbers_is_read(put, tmp_path, monkeypatch):
@@ -119,7 +120,7 @@ def test_classes_that_end_like_splits_stay_classes(put, tmp_path):
 def test_a_second_test_set_is_not_merged_with_the_first(put, tmp_path):
     put(*(f"{split}/{label}/1.png" for split in ("ood_test", "test", "train") for label in "ab"))
     loaded = load_path(tmp_path)
-    assert loaded.images.splits[::2].tolist() == [UNUSED, TEST, TRAIN] and "ood_test" in loaded.notes[0].text
+    assert loaded.images.splits[::2].tolist() == [UNUSED, TEST, TRAIN] and loaded.notes[0].code == "other-splits"
 
 
 def test_a_class_may_be_called_mask(put, tmp_path):

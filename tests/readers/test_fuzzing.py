@@ -106,7 +106,7 @@ def test_any_table(put, read, tmp_path, header, rows, separator, encoding):
 @seeded
 @given(st.sampled_from(["JPEG", "PNG", "TIFF", "GIF", "WEBP"]), damage)
 def test_any_damage_to_an_image(put, read, pictures, monkeypatch, form, changes):
-    monkeypatch.setattr("cvlesson.sources.limits.MAX_PIXELS", 1 << 16)
+    monkeypatch.setattr("cvlesson.readers.limits.MAX_PIXELS", 1 << 16)
     file, exif = io.BytesIO(), Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(pictures[0]).save(file, form, exif=exif)

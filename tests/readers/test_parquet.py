@@ -1,5 +1,6 @@
 import json
 import pickle
+import sys
 import tracemalloc
 
 import imagecodecs
@@ -73,8 +74,8 @@ def test_a_column_of_plain_bytes_holds_images(shard, pictures, kind):
 
 @pytest.mark.parametrize("group_rows", [7, 1000])
 def test_a_large_set_stays_in_its_file_and_is_read_in_any_order(shard, monkeypatch, group_rows):
-    monkeypatch.setattr("cvlesson.sources.readers.parquet.HELD_BYTES", 0)
-    monkeypatch.setattr("cvlesson.sources.readers.parquet._BLOCK_BYTES", 50_000)
+    monkeypatch.setattr("cvlesson.readers.parquet.HELD_BYTES", 0)
+    monkeypatch.setattr("cvlesson.readers.parquet._BLOCK_BYTES", 50_000)
     noise = np.random.default_rng(0).integers(0, 256, (200, 70, 70, 3), np.uint8)
     path = shard("a.parquet", noise, group_rows=group_rows, label=np.arange(200) % 2)
     load_path(path)  # so that imports are not counted
@@ -90,3 +91,10 @@ def test_a_large_set_stays_in_its_file_and_is_read_in_any_order(shard, monkeypat
 def test_a_damaged_file_and_several_labels_are_refused(put, shard, pictures, refusal):
     assert "a.parquet cannot be read" in refusal(put("a.parquet", content=b"PAR1 and no more"))
     assert "several values" in refusal(shard("b.parquet", pictures[:2], labels=[[0, 1], [1]]))
+
+
+def test_without_pyarrow_the_extra_is_named(cli, shard, pictures, monkeypatch):
+    path = shard("a.parquet", pictures[:2], label=[0, 1])
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.delitem(sys.modules, "cvlesson.readers.parquet", raising=False)
+    assert "[parquet]" in cli.refusal("show --data", path)

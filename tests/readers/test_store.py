@@ -87,7 +87,7 @@ def test_reading_again_raises_no_warning_of_pillows(put, tmp_path, monkeypatch):
 
 def test_small_arrays_are_read_without_the_heavy_libraries():
     script = """if True:
-        import sys, numpy, cvlesson.sources.load
-        cvlesson.sources.load.load_arrays(numpy.zeros((2, 4, 4)), [0, 1])
+        import sys, numpy, cvlesson.readers.load
+        cvlesson.readers.load.load_arrays(numpy.zeros((2, 4, 4)), [0, 1])
         sys.exit(bool({"cv2", "PIL", "pyarrow", "charset_normalizer", "scipy"} & set(sys.modules)))"""
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -104,7 +104,7 @@ def test_a_second_test_set_in_a_column_is_not_merged_with_the_first(put):
         f"{PATHS[row]},{'ab'[row % 2]},{split}\n" for row, split in enumerate(["train", "id_test", "ood_test"])
     )
     loaded = load_path(put("a.csv", content=f"path,label,split\n{rows}"))
-    assert loaded.images.splits.tolist() == [TRAIN, TEST, UNUSED] and "ood_test" in loaded.notes[0].text
+    assert loaded.images.splits.tolist() == [TRAIN, TEST, UNUSED] and loaded.notes[0].code == "other-splits"
 
 
 def test_options_name_the_columns(put, names):
@@ -132,7 +132,7 @@ def labelled(put, labels, encoding="utf-8"):
 @pytest.mark.parametrize("slip", ["Sea Lion", "SEA LION", "Sea lion", "sea  lion", "sea lion.", "ｓｅａ lion"])
 def test_a_word_typed_in_another_way_is_the_same_class(put, slip):
     loaded = load_path(labelled(put, ["sea lion", slip, "sea lion", "cat"]))
-    assert loaded.images.classes == ("cat", "sea lion") and f"{slip} as sea lion" in loaded.notes[0].text
+    assert loaded.images.classes == ("cat", "sea lion") and loaded.notes[0].code == "label-spelling"
 
 
 @pytest.mark.parametrize("labels", [["Co", "CO"], ["aa", "Aa", "AA"], ["AaBb", "aabb"], ["y", "Y", "n"]])
