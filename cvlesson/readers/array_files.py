@@ -6,8 +6,9 @@ import struct
 import sys
 import warnings
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from gzip import GzipFile
 from pathlib import Path
 from tokenize import TokenError
@@ -17,13 +18,15 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from cvlesson.readers import limits
-from cvlesson.readers.arrays import BATCH_BYTES, array_listing, with_arrays
+from cvlesson.readers.arrays import FileArray, array_listing, with_arrays
 from cvlesson.readers.columns import first_named, texts
 from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
 from cvlesson.readers.roles import Roles, files_by_split, named, roles_in, split_in, split_named
 from cvlesson.utils.arrays import TRAIN, Array
 from cvlesson.utils.errors import InputError, a_few
 from cvlesson.utils.parallel import slices
+
+Opener = Callable[[], AbstractContextManager[IO[bytes] | GzipFile]]
 
 GZIP_MAGIC = b"\x1f\x8b"
 IDX_MAGIC = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")  # then the type, and the count of axes
@@ -36,35 +39,48 @@ _READ_ERRORS = (OSError, EOFError, zlib.error, BadZipFile, RuntimeError)
 _NPZ_ERRORS = (*_READ_ERRORS, ValueError, TypeError, SyntaxError, TokenError, OverflowError, IndexError)
 
 
-def _values(file: IO[bytes] | GzipFile, shape: tuple[int, ...], dtype: np.dtype[Any], room: int) -> Array:
-    """The array that follows a header, in a file that can hold at most `room` bytes."""
-    size = math.prod(shape) * dtype.itemsize
+def _in_file(opened: Opener, start: int, shape: tuple[int, ...], dtype: np.dtype[Any], room: int) -> FileArray:
+    """Values in row order from byte `start` of a file, which can hold at most `room` bytes."""
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
     cause = f"the header promises {'x'.join(map(str, shape))} values, but the file ends early"
-    if min(shape) < 0 or file.tell() + size > room:
+    if min(shape) < 0 or start + shape[0] * row_bytes > room:
         raise InputError(cause, "fetch or write it again")
-    if not size:
+    if not shape[0] * row_bytes:
         raise InputError(f"its shape {shape} holds no values", "write it again")
-    limits.check_count(shape[0])
-    data = limits.empty_array((size,), np.dtype(np.uint8))
-    for part in slices(size, BATCH_BYTES):
-        if len(block := file.read(part.stop - part.start)) < part.stop - part.start:
-            raise InputError(cause, "fetch or write it again")
-        data[part] = np.frombuffer(block, np.uint8)
-    file.read(1)  # reaching the end makes gzip compare its checksum
-    if dtype.kind == "U" and data.view(f"{dtype.str[0]}u4").max() > sys.maxunicode:
-        raise InputError("its text is damaged", "fetch or write it again")
-    return data.view(dtype).reshape(shape)
+
+    def blocks(most: int) -> Iterator[Array]:
+        with error_context("its data", *_READ_ERRORS), opened() as file:
+            file.read(start)
+            for rows in slices(shape[0], most):
+                size = (rows.stop - rows.start) * row_bytes
+                if len(data := file.read(size)) < size:
+                    raise InputError(cause, "fetch or write it again")
+                yield np.frombuffer(data, dtype).reshape(-1, *shape[1:])
+            file.read(1)  # reaching the end makes gzip compare its checksum
+
+    return FileArray(shape, dtype, blocks)
+
+
+def _whole(name: str, array: Array | FileArray) -> Array:
+    if not isinstance(array, FileArray):
+        return array
+    with error_context(name):
+        limits.check_file_size(math.prod(array.shape) * array.dtype.itemsize)
+        limits.check_count(max(array.shape))
+        [values] = array.blocks(array.shape[0])
+        if values.dtype.kind == "U" and values.view(f"{values.dtype.str[0]}u4").max() > sys.maxunicode:
+            raise InputError("its text is damaged", "fetch or write it again")
+    return values
 
 
 def read_npz(path: Path, reading: ReadOptions) -> Listing:
-    with error_context(path.name, *_NPZ_ERRORS):
-        archive = ZipFile(path)
-    with error_context(path.name), archive:
+    with error_context(path.name, *_NPZ_ERRORS), ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    with error_context(path.name):
         classes_key = first_named(_CLASSES, keys)
-        classes = texts(_npz_array(archive, classes_key).ravel()) if classes_key else None
+        classes = texts(_whole(f"key {classes_key}", _npz_array(path, classes_key)).ravel()) if classes_key else None
         by_split = _keys_by_split([key for key in keys if key != classes_key])
-        return joined([_npz_listing(archive, own, reading, classes).in_split(split) for split, own in by_split.items()])
+        return joined([_npz_listing(path, own, reading, classes).in_split(split) for split, own in by_split.items()])
 
 
 def _keys_by_split(keys: list[str]) -> dict[int | None, dict[str, str]]:
@@ -84,7 +100,7 @@ def _keys_by_split(keys: list[str]) -> dict[int | None, dict[str, str]]:
     return splits or {None: {key: key for key in keys}}
 
 
-def _npz_listing(archive: ZipFile, keys: dict[str, str], reading: ReadOptions, classes: list[str] | None) -> Listing:
+def _npz_listing(path: Path, keys: dict[str, str], reading: ReadOptions, classes: list[str] | None) -> Listing:
     images = named(reading.path_column, _IMAGES, list(keys), "key")
     if images is None:
         cause = f"there is no key for images among {a_few(list(keys), 10) or 'no arrays'}"
@@ -93,38 +109,38 @@ def _npz_listing(archive: ZipFile, keys: dict[str, str], reading: ReadOptions, c
     roles = roles_in(others, reading, "key")
     if roles.label is None and images == "arr_0" and "arr_1" in keys:
         roles = roles._replace(label="arr_1")
-    listing = array_listing(f"key {keys[images]}", _npz_array(archive, keys[images], are_images=True))
+    listing = array_listing(f"key {keys[images]}", _npz_array(path, keys[images]))
     listing = listing._replace(label_hint=f"add a key called labels, or give --label-column one of {a_few(others, 10)}")
-    arrays = {name: _npz_array(archive, keys[name]) for name in roles if name}
+    arrays = {name: _whole(f"key {keys[name]}", _npz_array(path, keys[name])) for name in roles if name}
     for name in [name for name in others if name not in roles]:
-        with suppress(InputError):  # An array that has no role need not be readable, nor be a column.
-            arrays[name] = _npz_array(archive, keys[name], column_rows=len(listing.ids))
+        with suppress(InputError):  # An array that has no role need not be readable.
+            if (array := _npz_array(path, keys[name])).shape in ((len(listing.ids),), (len(listing.ids), 1)):
+                arrays[name] = _whole(name, array)
     return with_arrays(listing, roles, arrays, reading, classes, "key ")
 
 
-def _npz_array(archive: ZipFile, key: str, *, are_images: bool = False, column_rows: int = 0) -> Array:
-    """With `column_rows`, only a column of that length is read."""
-    member = archive.getinfo(f"{key}.npy")
-    with error_context(f"key {key}", *_NPZ_ERRORS), archive.open(member) as file:
+@contextmanager
+def _npz_member(path: Path, key: str) -> Iterator[IO[bytes]]:
+    with ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
+        yield file
+
+
+def _npz_array(path: Path, key: str) -> Array | FileArray:
+    opened = partial(_npz_member, path, key)
+    with error_context(f"key {key}", *_NPZ_ERRORS), opened() as file, warnings.catch_warnings(action="ignore"):
         is_first_version = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        with warnings.catch_warnings(action="ignore"):
-            shape, by_columns, dtype = read_header(file)
+        shape, by_columns, dtype = read_header(file)
         if dtype.hasobject:
             hint = "save numbers or text instead; images of mixed sizes can go in a folder"
             raise InputError("it holds pickled Python objects, which are never loaded", hint)
         if dtype.kind == "V":
             raise InputError("it holds records", "save each field as an array of its own")
-        if column_rows and shape not in ((column_rows,), (column_rows, 1)):
-            raise InputError("it is not a column")
-        shape = tuple(map(int, shape)) or (1,)
-        if not are_images:
-            limits.check_file_size(math.prod(shape) * dtype.itemsize)
-        room = min(member.file_size, Path(str(archive.filename)).stat().st_size * _MOST_DEFLATED)
-        if not by_columns:
-            return _values(file, shape, dtype, room)
-        limits.check_fits(math.prod(shape) * dtype.itemsize)  # Fortran order spreads each image over the whole file
-        return _values(file, shape[::-1], dtype, room).T
+        array = _in_file(
+            opened, file.tell(), tuple(map(int, shape)) or (1,), dtype, path.stat().st_size * _MOST_DEFLATED
+        )
+    # Fortran order spreads each image over the whole file, so it is read at once.
+    return _whole(f"key {key}", array).reshape(array.shape[::-1]).T if by_columns else array
 
 
 def read_idx_set(root: Path, paths: Sequence[str]) -> Listing:
@@ -136,8 +152,8 @@ def read_idx_set(root: Path, paths: Sequence[str]) -> Listing:
 
 def read_idx(path: Path) -> Listing:
     """Images as MNIST and similar sets come, gzipped or not, with the labels that lie beside them."""
-    images = _idx_array(path, are_images=True)
-    if images.ndim < 2 or (images.ndim == 2 and "labels" in path.name):
+    images = _idx_array(path)
+    if len(images.shape) < 2 or (len(images.shape) == 2 and "labels" in path.name):
         raise InputError(f"{path.name} holds labels, not images", "give the images file, or the folder of both")
     wanted = f"{_prefix(path)}labels"
     with error_context(str(path.parent), OSError):
@@ -147,7 +163,7 @@ def read_idx(path: Path) -> Listing:
     listing = array_listing(path.name, images, are_pixels=True)
     if found is None:
         return listing._replace(label_hint=f"put {wanted}-idx1-ubyte beside it")
-    labels = _idx_array(found)
+    labels = _whole(found.name, _idx_array(found))
     if labels.shape[1:] == (8,) and labels.itemsize == 4:  # QMNIST: the class, then the writer and other facts
         labels = labels[:, 0]
     return with_arrays(listing, Roles(found.name), {found.name: labels}, ReadOptions())
@@ -157,14 +173,15 @@ def _prefix(path: Path) -> str:
     return re.split("images", path.name, flags=re.IGNORECASE)[0]
 
 
-def _idx_array(path: Path, *, are_images: bool = False) -> Array:
-    with error_context(path.name, *_READ_ERRORS, struct.error), path.open("rb") as raw:
-        is_packed = raw.peek(2).startswith(GZIP_MAGIC)
-        file = GzipFile(fileobj=raw) if is_packed else raw
-        if not IDX_MAGIC.match(head := file.read(4)):
+def _idx_array(path: Path) -> FileArray:
+    with error_context(path.name, *_READ_ERRORS, struct.error):
+        with path.open("rb") as raw:
+            is_packed = raw.read(2) == GZIP_MAGIC
+        opened: Opener = partial(GzipFile, path) if is_packed else lambda: path.open("rb")
+        with opened() as file:
+            head = file.read(20)
+        if not IDX_MAGIC.match(head):
             raise InputError("it does not start as an IDX file does", "if it is an archive, unpack it first")
-        shape = struct.unpack(f">{head[3]}I", file.read(4 * head[3]))
-        dtype = np.dtype(_IDX_TYPES[head[2]])
-        if not are_images:
-            limits.check_file_size(math.prod(shape) * dtype.itemsize)
-        return _values(file, shape, dtype, room=path.stat().st_size * (_MOST_DEFLATED if is_packed else 1))
+        shape = struct.unpack_from(f">{head[3]}I", head, 4)
+        room = path.stat().st_size * (_MOST_DEFLATED if is_packed else 1)
+        return _in_file(opened, 4 + 4 * len(shape), shape, np.dtype(_IDX_TYPES[head[2]]), room)

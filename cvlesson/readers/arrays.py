@@ -1,8 +1,8 @@
 """Arrays of images in the usual layouts, or as flat rows."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,27 @@ from cvlesson.utils.arrays import Array, Images
 from cvlesson.utils.errors import InputError, Note
 from cvlesson.utils.parallel import slices
 
-BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 4 << 20
 _CHANNEL_COUNTS = (1, 3, 4)
 
 
-def _layout(values: Array, are_pixels: bool) -> Layout:
+class FileArray(NamedTuple):
+    """An array that is still in its file, to be read so many rows at a time."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    blocks: Callable[[int], Iterator[Array]]
+
+
+def _blocks(values: Array | FileArray, most: int) -> Iterator[Array]:
+    return values.blocks(most) if isinstance(values, FileArray) else (values[at] for at in slices(len(values), most))
+
+
+def _layout(values: Array | FileArray, are_pixels: bool) -> Layout:
     match shape := values.shape[1:]:
         case (size,):
             limits.check_pixels(1, size)
-            return _layout_of_rows(colour.checked(values[: 1 + _SAMPLED_VALUES // size]), are_pixels)
+            return _layout_of_rows(colour.checked(next(_blocks(values, 1 + _SAMPLED_VALUES // size))), are_pixels)
         case (height, width):
             return Layout(height, width, 1)
         case (height, width, channels) if channels in _CHANNEL_COUNTS:
@@ -42,27 +54,27 @@ def _without_alpha(images: Images) -> Images:
     return np.array([colour.opaque(image) for image in images])
 
 
-def array_listing(name: str, values: Array, are_pixels: bool = False) -> Listing:
+def array_listing(name: str, values: Array | FileArray, are_pixels: bool = False) -> Listing:
     """With `are_pixels`, flat rows are known to be images, and not features."""
     with error_context(name):
         if values.dtype.kind not in "biuf":
             raise InputError(f"values of type {values.dtype} are not pixels", "give integers or floats")
-        if not values.size:
+        if 0 in values.shape:
             raise InputError(f"the shape {values.shape} holds no images", "check the array's shape")
         height, width, channels, channels_first = layout = _layout(values, are_pixels)
         limits.check_pixels(height, width)
-        limits.check_count(len(values))
+        limits.check_count(values.shape[0])
 
     def batches() -> Iterator[Images]:
-        for rows in slices(len(values), max(2, BATCH_BYTES // values[0].nbytes)):
-            with error_context(name):
-                block = colour.checked(values[rows])
+        with error_context(name):
+            for block in _blocks(values, max(2, _BATCH_BYTES // (height * width * channels * values.dtype.itemsize))):
+                block = colour.checked(block)
                 if channels_first:
                     block = block.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
                 images = block.reshape(-1, height, width, channels)
                 yield _without_alpha(images) if channels == 4 else images
 
-    rows, flat = np.arange(len(values)), layout if values.ndim == 2 else None
+    rows, flat = np.arange(values.shape[0]), layout if len(values.shape) == 2 else None
     note = Note("info", "flat", f"Rows of {values.shape[-1]:,} values are read as {flat}.")
     return Listing(rows, rows, (ImageArray(batches, flat),), notes=(note,) if flat else ())
 

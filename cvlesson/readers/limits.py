@@ -30,12 +30,7 @@ def check_count(count: int) -> None:
 def check_file_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise InputError(f"{size / 2**30:,.0f} GiB is over the limit of {MAX_FILE_BYTES >> 30} GiB", "read fewer rows")
-    check_fits(size)
-
-
-def check_fits(size: int) -> None:
-    """For what is held whole. A third of the memory leaves room for its source and a copy."""
-    if size > memory() // 3:
+    if size > memory() // 3:  # a third leaves room for its source and a copy
         cause = f"{size / 2**30:,.1f} GiB is over the limit of a third of the memory, {memory() / 3 / 2**30:,.1f} GiB"
         raise InputError(cause, "read fewer images, or give them as image files")
 
