@@ -8,8 +8,8 @@ import numpy as np
 
 from cvlesson.data.image_set import ImageSet
 from cvlesson.features.extractor import Extractor, extract
-from cvlesson.utils.arrays import Array, Floats, flat, floats
-from cvlesson.utils.imaging import border, each_image, gaussian, luma, medians, planes
+from cvlesson.utils.arrays import Array, Floats, Size, flat, floats
+from cvlesson.utils.imaging import border, gaussian, luma, medians, planes, resize
 
 # Larger images are reduced to this shorter side. Networks see about as much, so finer faults would not reach them.
 SIDE = 192
@@ -49,7 +49,8 @@ def measure(images: ImageSet) -> Measurements:
 
 
 def _measured(images: Floats) -> Floats:
-    images = _reduced(images)
+    if (scale := SIDE / min(images.shape[1:3])) < 1:
+        images = resize(images, Size(round(images.shape[2] * scale), round(images.shape[1] * scale)))
     grey = luma(images)
     height, width = images.shape[1:3]
     step = max(1, int((height * width / _EXPOSURE_PIXELS) ** 0.5))
@@ -61,17 +62,6 @@ def _measured(images: Floats) -> Floats:
     top, left = round(height * _INSET), round(width * _INSET)
     inside = images[:, top : height - top, left : width - left]
     return floats(np.hstack([scalars, _regions(images), _ring(images), _ring(inside)]))
-
-
-def _reduced(images: Floats) -> Floats:
-    import cv2
-
-    height, width = images.shape[1:3]
-    scale = SIDE / min(height, width)
-    if scale >= 1:
-        return images
-    size = round(width * scale), round(height * scale)
-    return each_image(lambda image: cv2.resize(image, size, interpolation=cv2.INTER_AREA), images)
 
 
 def _exposure(images: Floats, grey: Floats) -> tuple[Array, ...]:
@@ -102,7 +92,7 @@ def _blur(grey: Floats) -> Array:
     """
     if min(grey.shape[1:3]) < LEAST_BLUR_SIDE:
         return np.zeros(len(grey))
-    fine, coarse = _edge_energy(grey), _edge_energy(gaussian(grey, 9, np.empty_like(grey)))
+    fine, coarse = _edge_energy(grey), _edge_energy(gaussian(grey, 9))
     # The energy of a Gaussian edge falls with its variance to the power 3/2. Along stripes, it is rounding error.
     ratio = (coarse / (fine + 1e-6 * fine.max(axis=1, keepdims=True) + 1e-12)).max(axis=1).clip(0, 0.95) ** (2 / 3)
     return np.sqrt(((ratio * _COARSE_VARIANCE - _FINE_VARIANCE) / (1 - ratio)).clip(min=0))
@@ -129,8 +119,8 @@ def _ring(images: Floats) -> Array:
     patches += [images[:, rows, columns] for rows in ends for columns in ends]
     found = []
     for patch in patches:
-        planes = np.ascontiguousarray(patch.transpose(0, 3, 1, 2)).reshape(len(images), images.shape[3], -1)
-        found += [planes.mean(axis=2), planes.std(axis=2).mean(axis=1, keepdims=True)]
+        values = planes(patch).reshape(len(images), images.shape[3], -1)
+        found += [values.mean(axis=2), values.std(axis=2).mean(axis=1, keepdims=True)]
     return np.hstack(found)
 
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from cvlesson.utils.arrays import Array, Floats, Images, Size, flat, floats
 from cvlesson.utils.parallel import rows_per_chunk, slices
-from cvlesson.utils.value_range import BYTE, ValueRange
+from cvlesson.utils.value_range import ValueRange
 
 SMALL_SIDE = 64  # up to here, two matrix products for the batch beat an OpenCV call per image
 _COUNTED_PIXELS = 4096  # past here, a histogram finds the median of bytes sooner than sorting
 _FLAT_RANGE = 2e-6  # filtering a flat image in float32 leaves ripples below this share of its value
+
+Taps = tuple[float, ...]  # a filter's kernel along one axis
 
 
 def each_image(work: Callable[[Array], Array], images: Images) -> Images:
@@ -76,45 +78,31 @@ def _resampling(side: int, target: int) -> Floats:
     return floats(cv2.resize(np.eye(side, dtype=np.float32), (side, target), interpolation=method))
 
 
-def letterbox(images: Images, size: Size) -> Floats:
-    """Keeps the aspect ratio, and pads with each channel's median."""
-    count, height, width, channels = images.shape
-    factor = min(size.width / width, size.height / height)
-    inner = Size(max(1, round(width * factor)), max(1, round(height * factor)))
-    content = resize(images, inner)
-    if inner == size:
-        return content
-    boxed = np.empty((count, size.height, size.width, channels), np.float32)
-    boxed[:] = medians(content)
-    top, left = (size.height - inner.height) // 2, (size.width - inner.width) // 2
-    boxed[:, top : top + inner.height, left : left + inner.width] = content
-    return boxed
-
-
-def gaussian(images: Images, size: int, out: Floats) -> Floats:
+def filtered(images: Images, down: Taps, across: Taps, out: Floats) -> Floats:
+    """Correlate the columns with one kernel and the rows with another, with the border reflected."""
     import cv2
 
     if is_small(images):
-        out[:] = separable(images, _gaussian_matrix(images.shape[1], size), _gaussian_matrix(images.shape[2], size))
+        out[:] = separable(images, _filter_matrix(images.shape[1], down), _filter_matrix(images.shape[2], across))
         return out
     for image, target in zip(images, out, strict=True):
-        cv2.GaussianBlur(floats(image), (size, size), 0, target)
+        cv2.sepFilter2D(floats(image), -1, np.array(across), np.array(down), target)
     return out
 
 
 @lru_cache(maxsize=64)
-def _gaussian_matrix(side: int, size: int) -> Floats:
-    """OpenCV's own kernel and border, read off its blur of the identity."""
+def _filter_matrix(side: int, taps: Taps) -> Floats:
+    """OpenCV's own border, read off its filtering of the identity."""
     import cv2
 
-    return floats(cv2.GaussianBlur(np.eye(side), (1, size), 0))
+    return floats(cv2.sepFilter2D(np.eye(side), -1, np.ones(1), np.array(taps)))
 
 
-def inverted(images: Images, value_range: ValueRange) -> Images:
-    if images.dtype == np.uint8 and value_range == BYTE:
-        return ~images
-    values = images.astype(np.float32)
-    return np.subtract(value_range.black + value_range.white, values, out=values)
+def gaussian(images: Images, size: int, out: Floats | None = None) -> Floats:
+    import cv2
+
+    taps = tuple(cv2.getGaussianKernel(size, 0).ravel().tolist())
+    return filtered(images, taps, taps, np.empty(images.shape, np.float32) if out is None else out)
 
 
 def luma(images: Images) -> Images:

@@ -92,7 +92,7 @@ def _layout(images: Floats) -> Floats:
 
 def _figure(images: Floats) -> Floats:
     """The shape of what stands out from the background, on a grid that follows its centre and size."""
-    energy = np.square(_blurred(images, 5) - imaging.medians(images)).sum(axis=3)
+    energy = np.square(imaging.gaussian(images, 5) - imaging.medians(images)).sum(axis=3)
     figure = np.maximum(energy - energy.mean(axis=(1, 2), keepdims=True), 0) + np.float32(1e-12)
     figure /= figure.sum(axis=(1, 2), keepdims=True)
 
@@ -108,7 +108,7 @@ def _figure(images: Floats) -> Floats:
 
 def _spots(images: Floats) -> Floats:
     """The strongest bright and dark spot of three sizes in each channel, wherever it lies."""
-    blurs = [imaging.planes(_blurred(images, size)) for size in (3, 7, 15, 31)]
+    blurs = [imaging.planes(imaging.gaussian(images, size)) for size in (3, 7, 15, 31)]
     bands = [flat(fine - wide) for fine, wide in pairwise(blurs)]
     peaks = np.stack([peak for band in bands for peak in (band.max(axis=1), band.min(axis=1))], axis=1)
     return np.log(np.abs(peaks) + 2 * _FAINT).reshape(len(images), -1)
@@ -126,10 +126,6 @@ def _texture(images: Floats) -> Floats:
             energies.append(np.vecdot(curvature, curvature) / curvature.shape[1])
         grey = imaging.resize(grey, Size((grey.shape[2] + 1) // 2, (grey.shape[1] + 1) // 2))
     return np.log(np.stack(energies, axis=1) + _FAINT**2)
-
-
-def _blurred(images: Floats, size: int) -> Floats:
-    return imaging.gaussian(images, size, np.empty_like(images))
 
 
 LAYOUT = Extractor("layout-v1", _SMALL, _layout)

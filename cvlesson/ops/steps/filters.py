@@ -11,7 +11,9 @@ from cvlesson.utils.arrays import Array, Floats, Images, flat, floats
 from cvlesson.utils.value_range import UNIT, ValueRange
 
 KernelSize = Annotated[int, Param("Kernel side", min=1, max=99, odd=True, pixels=True)]
+CellSide = Annotated[int, Param("Cell side", min=1, max=256)]
 ORIENTATIONS = 9
+_SOBEL_SMOOTH, _SOBEL_SLOPE = (1.0, 2.0, 1.0), (-1.0, 0.0, 1.0)
 _STEEPEST = 20**0.5  # Sobel's largest magnitude on values from 0 to 1
 
 
@@ -44,21 +46,9 @@ def median(images: Images, *, size: KernelSize = 3) -> Images:
 @step(output_range=lambda value_range: ValueRange(0.0, value_range.span * _STEEPEST))
 def gradient(images: Images, value_range: ValueRange, out: Floats) -> Floats:
     """Take the magnitude of the 3x3 Sobel gradient in each channel."""
-    import cv2
-
-    if imaging.is_small(images):
-        (smooth_down, slope_down), (smooth_across, slope_across) = map(_sobel_matrices, images.shape[1:3])
-        values = floats(images)
-        dx = imaging.separable(values, smooth_down, slope_across)
-        return _magnitude(dx, imaging.separable(values, slope_down, smooth_across), value_range, out)
-    for image, target in zip(images if images.dtype == np.uint8 else floats(images), out, strict=True):
-        dx, dy = (cv2.Sobel(image, cv2.CV_32F, *order).reshape(target.shape) for order in ((1, 0), (0, 1)))
-        _magnitude(dx, dy, value_range, target)
-    return out
-
-
-def _magnitude(dx: Array, dy: Array, value_range: ValueRange, out: Floats) -> Floats:
-    """Not cv2.magnitude, whose last bit depends on where the arrays lie in memory. Overwrites `dx` and `dy`."""
+    dx = imaging.filtered(images, _SOBEL_SMOOTH, _SOBEL_SLOPE, out)
+    dy = imaging.filtered(images, _SOBEL_SLOPE, _SOBEL_SMOOTH, np.empty_like(out))
+    # Not cv2.magnitude, whose last bit depends on where the arrays lie in memory.
     if not 1e-9 < value_range.span < 1e9:  # squares would leave float32's range
         return np.hypot(dx, dy, out=out)
     dx *= dx
@@ -66,18 +56,8 @@ def _magnitude(dx: Array, dy: Array, value_range: ValueRange, out: Floats) -> Fl
     return np.sqrt(dx, out=out)
 
 
-@lru_cache(maxsize=64)
-def _sobel_matrices(side: int) -> tuple[Floats, Floats]:
-    import cv2
-
-    smooth, slope = (cv2.filter2D(np.eye(side), -1, np.array(taps)[:, None]) for taps in ([1.0, 2, 1], [-1.0, 0, 1]))
-    return floats(smooth), floats(slope)
-
-
 @step(output_range=UNIT, flattens=True)
-def hog(
-    images: Images, value_range: ValueRange, *, cell: Annotated[int, Param("Cell side", min=1, max=256)] = 4
-) -> Floats:
+def hog(images: Images, value_range: ValueRange, *, cell: CellSide = 4) -> Floats:
     """Flatten to histograms of oriented gradients: 9 bins, blocks of 2x2 cells, L2-Hys."""
     values = np.multiply(images, 255 / value_range.span, dtype=np.float32)
     cells = _orientation_histograms(values, min(cell, *images.shape[1:3]))

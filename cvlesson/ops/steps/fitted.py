@@ -13,6 +13,7 @@ from cvlesson.utils.value_range import STANDARD, ValueRange
 DEFAULT_COMPONENTS = 32
 WHITENING_FLOOR = 1e-6
 Components = Annotated[int | None, Param(f"Components: {DEFAULT_COMPONENTS}, or as many as there are", min=1, max=1e5)]
+Floor = Annotated[float, Param("Least eigenvalue, over the largest", min=1e-9, max=1)]
 
 
 def _about_zero(value_range: ValueRange) -> ValueRange:
@@ -54,9 +55,7 @@ def whiten(train: Sample, *, k: Components = None) -> Projection:
 
 
 @step(output_range=STANDARD, takes_flat=True)
-def zca(
-    train: Sample, *, floor: Annotated[float, Param("Least eigenvalue, over the largest", min=1e-9, max=1)] = 1e-4
-) -> Projection:
+def zca(train: Sample, *, floor: Floor = 1e-4) -> Projection:
     """Whiten, then turn back to pixels."""
     variances, axes = train.spectrum
     return Projection(train.mean, whitening(variances, floor), axes, turns_back=True)

@@ -10,6 +10,9 @@ from cvlesson.utils import imaging
 from cvlesson.utils.arrays import Array, Floats, Images, flat, floats
 from cvlesson.utils.value_range import BYTE, STANDARD, UNIT, ValueRange
 
+ClipLimit = Annotated[float, Param("Contrast limit", min=0.01, max=256)]
+Tiles = Annotated[int, Param("Tiles a side", min=1, max=64)]
+
 
 @step(takes_flat=True)
 def raw(images: Images) -> Images:
@@ -38,7 +41,10 @@ def gray(images: Images) -> Images:
 @step(takes_flat=True)
 def invert(images: Images, value_range: ValueRange) -> Images:
     """Swap black and white."""
-    return imaging.inverted(images, value_range)
+    if images.dtype == np.uint8 and value_range == BYTE:
+        return ~images
+    values = images.astype(np.float32)
+    return np.subtract(value_range.black + value_range.white, values, out=values)
 
 
 @step(output_range=UNIT)
@@ -79,13 +85,7 @@ def _equalize(images: Images) -> Images:
 
 
 @step(output_range=BYTE)
-def clahe(
-    images: Images,
-    value_range: ValueRange,
-    *,
-    limit: Annotated[float, Param("Contrast limit", min=0.01, max=256)] = 2.0,
-    tiles: Annotated[int, Param("Tiles a side", min=1, max=64)] = 4,
-) -> Images:
+def clahe(images: Images, value_range: ValueRange, *, limit: ClipLimit = 2.0, tiles: Tiles = 4) -> Images:
     """Equalize each channel tile by tile, with limited contrast, over 0..255."""
     import cv2
 

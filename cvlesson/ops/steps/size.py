@@ -1,6 +1,5 @@
 """Steps that change an image's size or pose."""
 
-from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -18,7 +17,17 @@ Target = Annotated[Size, Param("Width and height", min=1, max=MAX_SIDE)]
 @step(resizes=True)
 def letterbox(images: Images, *, size: Target = DEFAULT_SIZE) -> Floats:
     """Fit the whole image into a size, keep its aspect ratio, and pad with its median."""
-    return imaging.letterbox(images, size)
+    count, height, width, channels = images.shape
+    factor = min(size.width / width, size.height / height)
+    inner = Size(max(1, round(width * factor)), max(1, round(height * factor)))
+    content = imaging.resize(images, inner)
+    if inner == size:
+        return content
+    boxed = np.empty((count, size.height, size.width, channels), np.float32)
+    boxed[:] = imaging.medians(content)
+    top, left = (size.height - inner.height) // 2, (size.width - inner.width) // 2
+    boxed[:, top : top + inner.height, left : left + inner.width] = content
+    return boxed
 
 
 @step(resizes=True)
@@ -33,15 +42,8 @@ def pool(images: Images, *, size: Annotated[int, Param("Block side", min=1, max=
     height, width = images.shape[1:3]
     if size > min(height, width):
         raise InputError(f"{width}x{height} images hold no block of {size}x{size}", f"use pool:{min(height, width)}")
-    if imaging.is_small(images):
-        return imaging.separable(images, _block_means(height, size), _block_means(width, size))
     whole_blocks = images[:, : height - height % size, : width - width % size]
     return imaging.resize(whole_blocks, Size(width // size, height // size))
-
-
-@lru_cache(maxsize=64)
-def _block_means(side: int, size: int) -> Floats:
-    return floats((np.arange(side) // size == np.arange(side // size)[:, None]) / size)
 
 
 @step

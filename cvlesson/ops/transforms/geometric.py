@@ -6,13 +6,23 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cvlesson.ops.registry import Param, transform
-from cvlesson.ops.steps.size import resize
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import Array, Floats, Images, Size, floats
 from cvlesson.utils.random import Draws
 
 LEAST_ERASED = 0.02  # share of the area; this and the count of attempts are torchvision's
 _BOX_ATTEMPTS = 10
+
+Pixels = Annotated[int, Param("Most pixels", min=0, max=256, pixels=True)]
+Shift = Annotated[float, Param("Most share of each side", min=0, max=1)]
+Turn = Annotated[float, Param("Most degrees", min=0, max=180)]
+Slant = Annotated[float, Param("Most degrees", min=0, max=60)]
+Zoom = Annotated[float, Param("Most change in scale", min=0, max=0.9)]
+CropArea = Annotated[float, Param("Least share of the area", min=0.01, max=1)]
+Ratio = Annotated[float, Param("Most change in aspect ratio", min=1, max=10)]
+Padding = Annotated[float, Param("Share of each side that is first added by reflection", min=0, max=0.5)]
+ErasedArea = Annotated[float, Param("Most share of the area", min=LEAST_ERASED, max=1)]
+BoxSide = Annotated[float, Param("Share of each side", min=0.01, max=1)]
 
 
 @transform(moves=True)
@@ -49,7 +59,7 @@ def rot90(images: Images) -> Images:
         import cv2
 
         turned = imaging.each_image(lambda image: cv2.rotate(image, cv2.ROTATE_90_CLOCKWISE), images)
-    return turned if height == width else resize(turned, size=Size(width, height))
+    return turned if height == width else imaging.resize(turned, Size(width, height))
 
 
 @transform(moves=True)
@@ -59,38 +69,20 @@ def rot180(images: Images) -> Images:
 
 
 @transform(moves=True)
-def jitter(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    pixels: Annotated[int, Param("Most pixels", min=0, max=256, pixels=True)] = 2,
-) -> Floats:
+def jitter(images: Images, draws: Draws, out: Floats, *, pixels: Pixels = 2) -> Floats:
     """Shift by a random whole number of pixels each way."""
     return _shifted(images, draws.integers(-pixels, pixels, 0), draws.integers(-pixels, pixels, 1), out)
 
 
 @transform(moves=True)
-def translate(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    share: Annotated[float, Param("Most share of each side", min=0, max=1)] = 0.125,
-) -> Floats:
+def translate(images: Images, draws: Draws, out: Floats, *, share: Shift = 0.125) -> Floats:
     """Shift by a random share of the side each way, rounded to whole pixels."""
     down, right = (np.rint(draws.uniform(-share, share, axis) * images.shape[1 + axis]) for axis in (0, 1))
     return _shifted(images, down.astype(np.intp), right.astype(np.intp), out)
 
 
 @transform(moves=True)
-def rotate(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    degrees: Annotated[float, Param("Most degrees", min=0, max=180)] = 15.0,
-) -> Floats:
+def rotate(images: Images, draws: Draws, out: Floats, *, degrees: Turn = 15.0) -> Floats:
     """Turn by a random angle either way; rotate:180 gives any angle."""
     angle = np.radians(draws.uniform(-degrees, degrees))
     cos, sin = np.cos(angle), np.sin(angle)
@@ -99,13 +91,7 @@ def rotate(
 
 
 @transform(moves=True)
-def shear(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    degrees: Annotated[float, Param("Most degrees", min=0, max=60)] = 15.0,
-) -> Floats:
+def shear(images: Images, draws: Draws, out: Floats, *, degrees: Slant = 15.0) -> Floats:
     """Slant along each axis by a random angle either way."""
     across, down = (np.tan(np.radians(draws.uniform(-degrees, degrees, slot))) for slot in (0, 1))
     linear = np.stack([1 + across * down, across, down, np.ones(len(images))], axis=1).reshape(-1, 2, 2)
@@ -113,13 +99,7 @@ def shear(
 
 
 @transform(moves=True)
-def zoom(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    amount: Annotated[float, Param("Most change in scale", min=0, max=0.9)] = 0.15,
-) -> Floats:
+def zoom(images: Images, draws: Draws, out: Floats, *, amount: Zoom = 0.15) -> Floats:
     """Scale about the centre by a random factor within 1 ± amount."""
     linear = np.eye(2) / draws.uniform(1 - amount, 1 + amount)[:, None, None]
     return _warped_about_centre(images, linear, out)
@@ -127,13 +107,7 @@ def zoom(
 
 @transform(moves=True)
 def resized_crop(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    area: Annotated[float, Param("Least share of the area", min=0.01, max=1)] = 0.5,
-    ratio: Annotated[float, Param("Most change in aspect ratio", min=1, max=10)] = 1.333,
-    pad: Annotated[float, Param("Share of each side that is first added by reflection", min=0, max=0.5)] = 0.0,
+    images: Images, draws: Draws, out: Floats, *, area: CropArea = 0.5, ratio: Ratio = 1.333, pad: Padding = 0.0
 ) -> Floats:
     """Cut out a random box and stretch it to the image's size: the random resized crop. Padded, it also zooms out."""
     import cv2
@@ -152,14 +126,7 @@ def padded_share(area: float, pad: float) -> float:
 
 
 @transform(moves=True)
-def erase(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    area: Annotated[float, Param("Most share of the area", min=LEAST_ERASED, max=1)] = 0.2,
-    ratio: Annotated[float, Param("Most change in aspect ratio", min=1, max=10)] = 3.3,
-) -> Floats:
+def erase(images: Images, draws: Draws, out: Floats, *, area: ErasedArea = 0.2, ratio: Ratio = 3.3) -> Floats:
     """Cover a box of random size and shape with the median: random erasing."""
     out[:] = images
     boxes = _random_boxes(images, draws, (LEAST_ERASED, area), ratio)
@@ -169,13 +136,7 @@ def erase(
 
 
 @transform(moves=True)
-def cutout(
-    images: Images,
-    draws: Draws,
-    out: Floats,
-    *,
-    side: Annotated[float, Param("Share of each side", min=0.01, max=1)] = 0.3333,
-) -> Floats:
+def cutout(images: Images, draws: Draws, out: Floats, *, side: BoxSide = 0.3333) -> Floats:
     """Cover a box of fixed size, at a random place, with the median."""
     count, height, width, channels = images.shape
     box = max(1, round(height * side)), max(1, round(width * side))

@@ -3,9 +3,11 @@
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvlesson.ops.registry import Param, transform
 from cvlesson.ops.steps.filters import KernelSize
+from cvlesson.ops.steps.intensity import equalize, invert
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import Array, Floats, Images, floats
 from cvlesson.utils.random import Draws
@@ -23,59 +25,47 @@ RETONINGS = {
     "equalize": 0,
 }
 
+Offset = Annotated[float, Param("Offset, out of 255", min=-255, max=255)]
+MostOffset = Annotated[float, Param("Most offset, out of 255", min=0, max=255)]
+Contrast = Annotated[float, Param("Most change in contrast", min=0, max=1)]
+Brightness = Annotated[float, Param("Most change in brightness", min=0, max=1)]
+Saturation = Annotated[float, Param("Most change in saturation", min=0, max=1)]
+Hue = Annotated[float, Param("Most turn of the hue, as a share of the circle", min=0, max=0.5)]
+Sigma = Annotated[float, Param("Standard deviation, out of 255", min=0, max=255)]
 
-@transform()
-def brightness(
-    images: Images,
-    value_range: ValueRange,
-    out: Floats,
-    *,
-    offset: Annotated[float, Param("Offset, out of 255", min=-255, max=255)] = 25.0,
-) -> Floats:
+
+@transform
+def brightness(images: Images, value_range: ValueRange, out: Floats, *, offset: Offset = 25.0) -> Floats:
     """Add a fixed offset."""
-    return _relit(images, value_range, np.ones(len(images)), np.full(len(images), offset * value_range.span / 255), out)
+    return _relit(images, value_range, 1, offset * value_range.span / 255, out)
 
 
-@transform()
+@transform
 def exposure(
-    images: Images,
-    value_range: ValueRange,
-    draws: Draws,
-    out: Floats,
-    *,
-    offset: Annotated[float, Param("Most offset, out of 255", min=0, max=255)] = 40.0,
+    images: Images, value_range: ValueRange, draws: Draws, out: Floats, *, offset: MostOffset = 40.0
 ) -> Floats:
     """Add a random offset either way."""
-    return _relit(
-        images, value_range, np.ones(len(images)), draws.uniform(-offset, offset) * value_range.span / 255, out
-    )
+    return _relit(images, value_range, 1, draws.uniform(-offset, offset) * value_range.span / 255, out)
 
 
-@transform()
-def contrast(
-    images: Images,
-    value_range: ValueRange,
-    draws: Draws,
-    out: Floats,
-    *,
-    amount: Annotated[float, Param("Most change in contrast", min=0, max=1)] = 0.4,
-) -> Floats:
+@transform
+def contrast(images: Images, value_range: ValueRange, draws: Draws, out: Floats, *, amount: Contrast = 0.4) -> Floats:
     """Stretch about the image's mean by a random factor within 1 ± amount."""
     factors = draws.uniform(1 - amount, 1 + amount)
     return _relit(images, value_range, factors, imaging.means(images) * (1 - factors), out)
 
 
-@transform()
+@transform
 def color_jitter(
     images: Images,
     value_range: ValueRange,
     draws: Draws,
     out: Floats,
     *,
-    brightness: Annotated[float, Param("Most change in brightness", min=0, max=1)] = 0.4,
-    contrast: Annotated[float, Param("Most change in contrast", min=0, max=1)] = 0.4,
-    saturation: Annotated[float, Param("Most change in saturation", min=0, max=1)] = 0.4,
-    hue: Annotated[float, Param("Most turn of the hue, as a share of the circle", min=0, max=0.5)] = 0.02,
+    brightness: Brightness = 0.4,
+    contrast: Contrast = 0.4,
+    saturation: Saturation = 0.4,
+    hue: Hue = 0.02,
 ) -> Floats:
     """Scale brightness, contrast and saturation by random factors within 1 ± each amount, and turn the hue."""
     imaging.to_unit(images, value_range, out)
@@ -87,7 +77,7 @@ def color_jitter(
     return _from_unit(out, value_range)
 
 
-@transform()
+@transform
 def retone(images: Images, value_range: ValueRange, draws: Draws, out: Floats) -> Floats:
     """Apply one of TrivialAugment's strong changes of tone, such as solarizing or equalizing, picked at random."""
     picks = draws.integers(0, len(RETONINGS) - 1, 10)
@@ -99,21 +89,15 @@ def retone(images: Images, value_range: ValueRange, draws: Draws, out: Floats) -
     return _from_unit(out, value_range)
 
 
-@transform()
+@transform
 def grayscale(images: Images, out: Floats) -> Floats:
     """Take the colour out, and keep the channels."""
     out[:] = _grey_like(images)
     return out
 
 
-@transform()
-def noise(
-    images: Images,
-    value_range: ValueRange,
-    draws: Draws,
-    *,
-    sigma: Annotated[float, Param("Standard deviation, out of 255", min=0, max=255)] = 15.0,
-) -> Floats:
+@transform
+def noise(images: Images, value_range: ValueRange, draws: Draws, *, sigma: Sigma = 15.0) -> Floats:
     """Add Gaussian noise to every value."""
     values = draws.normal(images[0].size).reshape(images.shape)
     values *= sigma * value_range.span / 255
@@ -121,16 +105,13 @@ def noise(
     return values.clip(value_range.black, value_range.white, out=values)
 
 
-@transform()
+@transform
 def blur(images: Images, out: Floats, *, size: KernelSize = 5) -> Floats:
     """Apply a Gaussian filter."""
     return imaging.gaussian(images, size, out)
 
 
-@transform()
-def invert(images: Images, value_range: ValueRange) -> Images:
-    """Swap black and white."""
-    return imaging.inverted(images, value_range)
+transform(invert)
 
 
 def _from_unit(images: Floats, value_range: ValueRange) -> Floats:
@@ -153,15 +134,17 @@ def _retoned(images: Floats, draws: Draws, name: str, amount: float) -> Floats:
             return floats(np.floor(images * steps).clip(0, steps - 1) / steps)
         case "solarize":
             return np.abs((images >= amount) - images)
-        case "autocontrast":
-            return _autocontrast(images)
+        case "autocontrast":  # each channel is stretched to 0..1, unless it is flat
+            planes = imaging.planes(images)
+            low, span = (values[:, None, None] for values in imaging.low_and_span(planes))
+            return imaging.from_planes((planes - low * (span > 0)) / np.where(span > 0, span, 1), images.shape[3])
         case "equalize":
-            return _equalize(images)
+            return imaging.to_unit(equalize(np.rint(images * 255).astype(np.uint8)), BYTE)
     raise LookupError(name)
 
 
 def _scale_brightness(images: Floats, draws: Draws, amount: float) -> Floats:
-    return _relit(images, UNIT, draws.uniform(1 - amount, 1 + amount, 0), np.zeros(len(images)), images)
+    return _relit(images, UNIT, draws.uniform(1 - amount, 1 + amount, 0), 0, images)
 
 
 def _scale_contrast(images: Floats, draws: Draws, amount: float) -> Floats:
@@ -188,25 +171,10 @@ def _grey_like(images: Images) -> Images:
     return cv2.cvtColor(imaging.luma(images).reshape(-1, images.shape[2]), cv2.COLOR_GRAY2RGB).reshape(images.shape)
 
 
-def _autocontrast(images: Floats) -> Floats:
-    """Each channel stretched to 0..1, unless it is flat."""
-    planes = imaging.planes(images)
-    low, span = (values[:, None, None] for values in imaging.low_and_span(planes))
-    return floats(imaging.from_planes((planes - low * (span > 0)) / np.where(span > 0, span, 1), images.shape[3]))
-
-
-def _equalize(images: Floats) -> Floats:
-    import cv2
-
-    planes = imaging.planes(np.rint(images * 255).astype(np.uint8))
-    equalized = imaging.from_planes(np.array([cv2.equalizeHist(plane) for plane in planes]), images.shape[3])
-    return imaging.to_unit(equalized, BYTE)
-
-
-def _relit(images: Images, value_range: ValueRange, factors: Array, offsets: Array, out: Floats) -> Floats:
+def _relit(images: Images, value_range: ValueRange, factors: ArrayLike, offsets: ArrayLike, out: Floats) -> Floats:
     """Each image times its factor, plus its offset."""
-    np.multiply(images, floats(factors)[:, None, None, None], out=out, dtype=np.float32)
-    out += floats(offsets)[:, None, None, None]
+    np.multiply(images, np.asarray(factors, np.float32).reshape(-1, 1, 1, 1), out=out, dtype=np.float32)
+    out += np.asarray(offsets, np.float32).reshape(-1, 1, 1, 1)
     return out.clip(value_range.black, value_range.white, out=out)
 
 
