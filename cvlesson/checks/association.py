@@ -15,7 +15,7 @@ from cvlesson.utils.ridge import KernelRidge, dot, indicators, unit_spread
 
 SIGNIFICANCE = 0.05
 _FOLDS = 5
-_GLARING_AUC = 0.9  # a cue that four in five of a class have, and no other image
+_GLARING_AUC = 0.9  # a feature that four in five of a class have, and no other image
 # Each pair of images counts twice in a cross-validated score, once with each held out. That can double its variance.
 _VARIANCE_INFLATION = 2
 
@@ -29,10 +29,10 @@ class Association(NamedTuple):
     strength: Array  # the best that a threshold gives of Youden's J or Matthews' correlation: 0 is chance, 1 perfect
     noise: Array  # the standard deviation of the AUC by chance
 
-    def beats(self, rival: Association, least_gain: float, tests: int) -> Array:
-        """Whether it removes this share of the rival's error, beyond noise."""
-        lead = self.strength - rival.strength
-        return lead > np.maximum(least_gain * (1 - rival.strength), self._critical_auc(tests) - 0.5)
+    def beats(self, baseline: Association, least_gain: float, tests: int) -> Array:
+        """Whether it removes this share of the baseline's error, beyond noise."""
+        lead = self.strength - baseline.strength
+        return lead > np.maximum(least_gain * (1 - baseline.strength), self._critical_auc(tests) - 0.5)
 
     def beyond_chance(self, tests: int) -> Array:
         """Bonferroni's correction, over the classes and this many tests."""
@@ -49,8 +49,8 @@ class Association(NamedTuple):
         return 0.5 - ndtri(SIGNIFICANCE / (tests * distinct)) * self.noise
 
 
-def association(cues: Sequence[Array], labels: Indices, images: ImageSet, seed: int) -> list[Association]:
-    """One for each N×K matrix of cues. Labels run from 0, and each of at least two classes has an image."""
+def association(matrices: Sequence[Array], labels: Indices, images: ImageSet, seed: int) -> list[Association]:
+    """One for each N×K matrix of features. Labels run from 0, and each of at least two classes has an image."""
     targets = indicators(labels, int(labels.max()) + 1)
     counts = targets.sum(axis=0)
     members = [labels == label for label in range(len(counts))]
@@ -68,7 +68,7 @@ def association(cues: Sequence[Array], labels: Indices, images: ImageSet, seed: 
         auc, strength = np.transpose([_separation(*pair) for pair in zip(scores.T, members, strict=True)])
         return Association(float(recalls.mean()), scores, auc, strength, noise)
 
-    return spread(measured, cues)
+    return spread(measured, matrices)
 
 
 def capped(labels: Indices, most: Array, seed: int) -> Indices:

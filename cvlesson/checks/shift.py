@@ -1,13 +1,13 @@
-"""Can a classifier tell a source's own held-out images from its training images?"""
+"""Can a classifier tell a data set's own held-out images from its training images?"""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cvlesson.checks.association import association, capped
-from cvlesson.checks.cues import Cue, categories, file_cues, steps
 from cvlesson.checks.finding import Examination, Finding
 from cvlesson.checks.measurements import Measurements
+from cvlesson.checks.metadata import Feature, categories, file_features, steps
 from cvlesson.data.image_set import ImageSet
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Array, Floats, Indices, Row
 
@@ -26,7 +26,7 @@ class Shift(NamedTuple):
 
 
 def shift(data: Examination) -> Finding:
-    """Against the source's own test set, or else its validation set. A drawn split has no shift to find."""
+    """Against the data set's own test set, or else its validation set. A drawn split has no shift to find."""
     splits, side = data.splits, TEST if (data.splits == TEST).any() else VALIDATION
     if data.dataset.split.as_it_lies is not data.dataset.split.given or not (splits == TRAIN).any():
         return Finding("not checked", gaps=["drawn"])
@@ -45,34 +45,34 @@ def shift(data: Examination) -> Finding:
 
 
 def find_shifts(
-    images: ImageSet, train: Array, held_out: Array, measured: Measurements, features: Floats, seed: int
+    images: ImageSet, train: Array, held_out: Array, measured: Measurements, embeddings: Floats, seed: int
 ) -> list[Shift]:
     """One for each feature, greatest first. `train` and `held_out` each mark some images."""
     sides = np.select([train, held_out], [0, 1], 2)
     rows = capped(sides, np.array([_MOST_PER_SIDE, _MOST_PER_SIDE, 0]), seed)
-    samples = [(rows, [Cue(_CLASS_SHARES, categories(images.labels[rows]))])]
+    samples = [(rows, [Feature(_CLASS_SHARES, categories(images.labels[rows]))])]
     rows = _matched(images, sides, seed)
     if len(rows):
         own = measured.take(rows)
-        cues = [
-            Cue("content", features[rows]),
-            Cue("exposure", steps(np.stack([own.shadows, own.highlights, own.contrast], axis=1))),
-            Cue("sharpness", steps(own.blur)),
-            *file_cues(images.take(rows), own),
+        features = [
+            Feature("content", embeddings[rows]),
+            Feature("exposure", steps(np.stack([own.shadows, own.highlights, own.contrast], axis=1))),
+            Feature("sharpness", steps(own.blur)),
+            *file_features(images.take(rows), own),
         ]
-        samples.append((rows, cues))
-    tests = max(1, sum(cue.varies for _, cues in samples for cue in cues))
+        samples.append((rows, features))
+    tests = max(1, sum(feature.varies for _, features in samples for feature in features))
 
     shifts = []
-    for rows, cues in samples:
-        associations = association([cue.features for cue in cues], sides[rows], images.take(rows), seed)
-        for cue, found in zip(cues, associations, strict=True):
+    for rows, features in samples:
+        associations = association([feature.matrix for feature in features], sides[rows], images.take(rows), seed)
+        for feature, found in zip(features, associations, strict=True):
             order = rows[np.argsort(found.scores[:, 1], kind="stable")]
             training, held = order[~held_out[order]][:_EXAMPLES], order[held_out[order]][::-1][:_EXAMPLES]
-            shift = Shift(cue.name, float(found.auc[1]), "none", training.tolist(), held.tolist())
+            shift = Shift(feature.name, float(found.auc[1]), "none", training.tolist(), held.tolist())
             if found.beyond_chance(tests)[1]:
                 shift = shift._replace(verdict="shift" if shift.auc >= SHIFT_AUC else "weak")
-            elif cue.varies and not found.testable(tests)[1]:
+            elif feature.varies and not found.testable(tests)[1]:
                 shift = shift._replace(verdict="cannot tell")
             shifts.append(shift)
     return sorted(shifts, key=lambda shift: (shift.verdict != "shift", -shift.auc))

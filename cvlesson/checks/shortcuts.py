@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cvlesson.checks.association import association, capped
-from cvlesson.checks.cues import column_cues, file_cues, pixel_cues
 from cvlesson.checks.finding import Examination, Finding
 from cvlesson.checks.measurements import REGION_EDGES, Measurements
+from cvlesson.checks.metadata import column_features, file_features, pixel_features
 from cvlesson.data.image_set import ImageSet
 from cvlesson.utils.arrays import Array, Indices, Row
 
@@ -28,8 +28,8 @@ class Shortcut(NamedTuple):
     verdict: Verdict
     label: int  # the class that it gives away most
     strength: float  # for that class
-    untested: Indices  # the classes with too few sources to judge
-    kind: str  # of its cue
+    untested: Indices  # the classes with too few groups to judge
+    kind: str  # as in `Feature`
     region: int | None
     examples: list[tuple[int, str]]  # the clearest rows of that class, then of the others, with the feature's value
 
@@ -61,36 +61,38 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
         rows = capped(images.labels, np.full(len(images.classes), each), seed)
     images, measured = images.take(rows), measured.take(rows)
     present, labels = np.unique(images.labels, return_inverse=True)
-    cues = [*file_cues(images, measured), *pixel_cues(images, measured), *column_cues(images)]
-    tests = max(1, sum(cue.varies for cue in cues))
-    associations = association([cue.features for cue in cues], labels, images, seed)
+    features = [*file_features(images, measured), *pixel_features(images, measured), *column_features(images)]
+    tests = max(1, sum(feature.varies for feature in features))
+    associations = association([feature.matrix for feature in features], labels, images, seed)
 
     judged = []
-    for cue, found in zip(cues, associations, strict=True):
+    for feature, found in zip(features, associations, strict=True):
         real = found.beyond_chance(tests)
         strong = real & (found.strength >= SHORTCUT_STRENGTH)
-        if cue.rival is not None and strong.any():
-            strong &= found.beats(association([cue.rival], labels, images, seed)[0], _MARK_GAIN, tests)
-        if cue.kind == "mark" and not strong.any():  # the border speaks for the margins
+        if feature.baseline is not None and strong.any():
+            strong &= found.beats(association([feature.baseline], labels, images, seed)[0], _MARK_GAIN, tests)
+        if feature.kind == "mark" and not strong.any():  # the border speaks for the margins
             continue
-        testable = found.testable(tests) | (not cue.varies)
+        testable = found.testable(tests) | (not feature.varies)
         label = int((found.strength + real + strong).argmax())
         verdict: Verdict = "none" if testable.any() else "cannot tell"
         if real.any():
-            verdict = "shortcut" if strong.any() else "context" if cue.kind == "border" else "weak"
+            verdict = "shortcut" if strong.any() else "context" if feature.kind == "border" else "weak"
         examples = _examples(found.scores[:, label], labels == label)
         judged.append(
             Shortcut(
-                feature=cue.name,
+                feature=feature.name,
                 score=found.score,
                 chance=1 / len(present),
                 verdict=verdict,
                 label=int(present[label]),
                 strength=float(found.strength[label]),
                 untested=present[~testable],
-                kind=cue.kind,
-                region=cue.region,
-                examples=[(int(rows[row]), "" if cue.values is None else str(cue.values[row])) for row in examples],
+                kind=feature.kind,
+                region=feature.region,
+                examples=[
+                    (int(rows[row]), "" if feature.values is None else str(feature.values[row])) for row in examples
+                ],
             )
         )
     if any(each.kind in ("border", "backdrop") and each.verdict == "shortcut" for each in judged):

@@ -54,7 +54,7 @@ class ImageStore(Protocol):
         """What the files' headers say, by name."""
 
     def subset(self, rows: Indices) -> ImageStore:
-        """These images alone, needing no file, so that they can travel to another machine."""
+        """These images alone, needing no file, so that they can be sent to another machine."""
 
 
 class ArrayStore:

@@ -21,7 +21,7 @@ from typing import Any, Literal
 from cvlesson.data.image_set import ImageSet
 from cvlesson.utils import parallel, progress
 from cvlesson.utils.errors import InputError, missing_extra
-from cvlesson.utils.progress import Advance, setting
+from cvlesson.utils.progress import Advance
 from cvlesson.utils.version import VERSION
 
 # Threads suit work that is mostly large array operations; processes suit many tiny ones, which hold the GIL.
@@ -35,7 +35,7 @@ def using_cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    with connected(address) as cluster, setting(_cluster, cluster):
+    with connected(address) as cluster, _cluster.set(cluster):
         yield
 
 
@@ -57,10 +57,10 @@ def distribute[Shared, Item, Result](
     *,
     travels: bool = True,
 ) -> list[Result]:
-    """`work(shared, item)` for each item, in order. `work` is a named function, so that it can travel.
+    """`work(shared, item)` for each item, in order. `work` is a named function, so that it can be pickled.
 
-    Work that needs this machine's files or its feature cache does not travel. It stays here, and sends the
-    decoding and embedding that it needs to the cluster.
+    Work that needs this machine's files or its feature cache is not serializable. It stays here, and sends
+    the decoding and embedding that it needs to the cluster.
     """
     cluster = _cluster.get()
     with progress.task(title, len(items)) as advance:
@@ -84,7 +84,7 @@ def _may_fork() -> bool:
 
 
 def _in_processes[Item, Result](
-    work: Callable[[Item], Result], items: Sequence[Item], advance: progress.Advance
+    work: Callable[[Item], Result], items: Sequence[Item], advance: Advance
 ) -> list[Result]:
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
     from multiprocessing import get_context
@@ -93,10 +93,10 @@ def _in_processes[Item, Result](
     pool = ProcessPoolExecutor(parallel.jobs(), get_context("fork"), _follow_parent)
     try:
         with parallel.using_jobs(1), progress.listening(None):  # the workers are forked here, and inherit these
-            futures = [pool.submit(_each, work, items[rows]) for rows in parallel.slices(len(items), 25)]
-        for future in futures:
-            results += future.result()
-            advance(len(future.result()))
+            finishing = pool.map(work, items, chunksize=25)
+        for result in finishing:
+            results.append(result)
+            advance(1)
     except BrokenExecutor:
         raise InputError("a worker process was killed, perhaps for lack of memory", "try --jobs 1") from None
     finally:
@@ -117,17 +117,13 @@ def _follow_parent() -> None:
     threading.Thread(target=end_with, args=[parent_process()], daemon=True).start()
 
 
-def _each[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return [work(item) for item in items]
-
-
 CONNECT_SECONDS = 3
 WORKER_SECONDS = 20  # how long to wait for a worker, when the cluster has none
 _START = "start one with `dask scheduler`, and workers with `dask worker ADDRESS`"
 
 
 class Cluster:
-    """Work travels as bytes under functions of the standard library, so only workers need cvlesson installed."""
+    """Work is sent as bytes under functions of the standard library, so only workers need cvlesson installed."""
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
@@ -179,7 +175,7 @@ class Cluster:
         raise InputError(f"the cluster at {self._address} has no workers", _START)
 
     def _send(self, work: Callable[[Any, Any], Any], shared: Any) -> Any:
-        """Images travel once, as tasks: unlike scattered data, a task outlives the worker that holds it."""
+        """Images are sent once, as tasks: unlike scattered data, a task outlives the worker that holds it."""
         needed: list[Any] = []
 
         def reference(value: object) -> int | None:
@@ -244,7 +240,7 @@ def _pin_libraries() -> ExitStack:
 
 
 def _run(work: Callable[[Any, Any], Any], shared: Any, item: bytes) -> bytes:
-    """Items and results travel as bytes, since Dask would look inside tuples for tasks."""
+    """Items and results are sent as bytes, since Dask would look inside tuples for tasks."""
     _pin_libraries()
     with parallel.using_jobs(1):
         return pickle.dumps(work(shared, pickle.loads(item)))

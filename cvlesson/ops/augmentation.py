@@ -1,6 +1,6 @@
 """Transformed copies of images, and their labels.
 
-A policy is applied in one way wherever it is used: a plan says which images get which transforms, and `composed` runs
+A policy is applied in one way wherever it is used: `plan` says which images get which transforms, and `composed` runs
 those in order.
 """
 
@@ -67,11 +67,6 @@ class Setup(NamedTuple):
 NO_SETUP = Setup.of(())
 
 
-class Plan(NamedTuple):
-    chosen: Array  # N×augmentations: whether each image gets each one
-    labels: Indices  # afterwards
-
-
 def is_random(call: Call) -> bool:
     return "draws" in call.operation.needs
 
@@ -100,26 +95,24 @@ def _stream(call: Call) -> int:
     return crc32(call.name.encode())
 
 
-def plan_each(augmentations: Sequence[Augmentation], labels: Indices, draws: Draws) -> Plan:
-    """Each transform with its own probability. Each sees the label that the one before it left."""
+def plan(
+    augmentations: Sequence[Augmentation], labels: Indices, draws: Draws, one_of: float | None = None
+) -> tuple[Array, Indices]:
+    """Whether each image gets each transform, and the labels afterwards. Each sees the label that the last one left.
+
+    With `one_of`, as in version 1, that share of the images get one of the transforms that do not exclude their class.
+    """
     chosen = np.zeros((len(labels), len(augmentations)), bool)
+    if one_of is not None and augmentations:
+        allowed = np.column_stack([~np.isin(labels, each.excluded) for each in augmentations])
+        place = np.floor(draws.uniform(0, 1, 1) * allowed.sum(axis=1))
+        chosen = allowed & (allowed.cumsum(axis=1) == place[:, None] + 1) & (draws.uniform(0, 1, 0) < one_of)[:, None]
     for number, each in enumerate(augmentations):
-        probability = 1.0 if each.probability is None else each.probability
-        chosen[:, number] = (draws.uniform(0, 1, number) < probability) & ~np.isin(labels, each.excluded)
+        if one_of is None:
+            probability = 1.0 if each.probability is None else each.probability
+            chosen[:, number] = (draws.uniform(0, 1, number) < probability) & ~np.isin(labels, each.excluded)
         labels = np.where(chosen[:, number], each.remapped(labels), labels)
-    return Plan(chosen, labels)
-
-
-def plan_one(augmentations: Sequence[Augmentation], labels: Indices, draws: Draws, probability: float) -> Plan:
-    """With `probability`, one of the transforms that do not exclude the image's class."""
-    allowed = np.zeros((len(labels), len(augmentations)), bool)
-    for number, each in enumerate(augmentations):
-        allowed[:, number] = ~np.isin(labels, each.excluded)
-    place = np.floor(draws.uniform(0, 1, 1) * allowed.sum(axis=1))
-    chosen = allowed & (allowed.cumsum(axis=1) == place[:, None] + 1) & (draws.uniform(0, 1, 0) < probability)[:, None]
-    for each, rows in zip(augmentations, chosen.T, strict=True):
-        labels = np.where(rows, each.remapped(labels), labels)
-    return Plan(chosen, labels)
+    return chosen, labels
 
 
 def composed(
@@ -144,22 +137,16 @@ class Composition(Call):
 
     @property
     def operation(self) -> Operation:
-        return Operation("transform", self.name, self._apply, moves=any(e.call.operation.moves for e in self.args))
+        def apply(images: Images, value_range: ValueRange, draws: Draws) -> Images:
+            chosen, _ = plan(self.args, np.zeros(len(images), np.intp), draws)
+            return composed(calls, chosen, images, value_range, lambda rows, *n: Draws.keyed(draws.keys[rows], *n))
+
+        calls = [each.call for each in self.args]
+        return Operation("transform", self.name, apply, moves=any(call.operation.moves for call in calls))
 
     @property
     def key(self) -> None:
         return None
-
-    @property
-    def _apply(self) -> Callable[..., Images]:
-        def apply(images: Images, value_range: ValueRange, draws: Draws) -> Images:
-            chosen = plan_each(self.args, np.zeros(len(images), np.intp), draws).chosen
-            calls = [each.call for each in self.args]
-            return composed(
-                calls, chosen, images, value_range, lambda rows, *more: Draws.keyed(draws.keys[rows], *more)
-            )
-
-        return apply
 
 
 def composed_copy(
@@ -170,25 +157,22 @@ def composed_copy(
     calls_at: Callable[[int], Sequence[Call]] | None = None,
 ) -> ImageSet:
     """A copy of each image through all the transforms. `calls_at` gives their strengths for a longer side."""
-    plan = plan_each(augmentations, images.labels, Draws.keyed(images.digests, seed, copy))
+    chosen, labels = plan(augmentations, images.labels, Draws.keyed(images.digests, seed, copy))
     calls = [each.call for each in augmentations]
     # An edit knows an image by its digest alone, so equal images under two labels share the plan of one.
     rows = dict(zip(images.digests.tolist(), range(len(images)), strict=True))
 
     def apply(batch: Images, digests: Array) -> Images:
-        chosen = plan.chosen[[rows[digest] for digest in digests.tolist()]]
+        def draws_of(some: Indices, *streams: int) -> Draws:
+            return Draws.keyed(digests[some], seed, copy, *streams)
+
+        own_rows = [rows[digest] for digest in digests.tolist()]
         own_calls = calls_at(max(batch.shape[1:3])) if calls_at else calls
-        return composed(
-            own_calls,
-            chosen,
-            batch,
-            images.value_range,
-            lambda some, *streams: Draws.keyed(digests[some], seed, copy, *streams),
-        )
+        return composed(own_calls, chosen[own_rows], batch, images.value_range, draws_of)
 
     has_key = not calls_at and all(each.call.key and not each.excluded for each in augmentations)
     key = f"{[(each.call.key, each.probability) for each in augmentations]} {seed} {copy}" if has_key else None
-    return replace(images.edited(Edit(key, apply)), labels=plan.labels, boxes=None)
+    return replace(images.edited(Edit(key, apply)), labels=labels, boxes=None)
 
 
 def copies_of(images: ImageSet, setup: Setup, seed: int, copies: int) -> Iterator[tuple[ImageSet, Indices]]:

@@ -13,17 +13,7 @@ from numpy.typing import ArrayLike
 
 from cvlesson.data.image_set import ImageSet
 from cvlesson.features.network.runtime import IMAGENET_MEAN, IMAGENET_STD
-from cvlesson.ops.augmentation import (
-    Augmentation,
-    Plan,
-    Setup,
-    composed,
-    composed_copy,
-    plan_each,
-    plan_one,
-    reached,
-    scaled,
-)
+from cvlesson.ops.augmentation import Augmentation, Setup, composed, composed_copy, plan, reached, scaled
 from cvlesson.ops.parsing import MAX_CHAIN, parse_call
 from cvlesson.ops.registry import MAX_SIDE, Call
 from cvlesson.utils.arrays import Array, Images, Indices, Size, as_batch
@@ -51,15 +41,28 @@ class NetworkInput(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """Transforms that run in order, each with its own probability."""
+    """Transforms that run in order, each with its own probability. `augment` chooses one, and `load_policy` opens one.
+
+    Args:
+        augmentations: Each transform with its probability, the labels that it remaps and the classes that it excludes.
+        classes: The class names, which labels are indices into.
+        size: Of the images that strengths in pixels were measured on.
+        value_range: The black and white of those images.
+        probability: In version 1 only: the share of images that get one transform, and no more.
+        network_input: What exported code does around the transforms.
+        evidence: Why each transform is here, where that is known.
+
+    Example:
+        >>> print(augment(load("photos/")).policy)
+    """
 
     augmentations: tuple[Augmentation, ...]
     classes: tuple[str, ...]
-    size: Size  # of the images that strengths in pixels were measured on
+    size: Size
     value_range: ValueRange
-    probability: float | None = None  # version 1 only: the share of images that get one transform, and no more
+    probability: float | None = None
     network_input: NetworkInput | None = None
-    evidence: tuple[str, ...] = ()  # why each transform is here, where that is known
+    evidence: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return Setup.of(self.augmentations).text
@@ -73,8 +76,14 @@ class Policy(NamedTuple):
     ) -> tuple[Images, Array]:
         """A transformed batch and its labels, each of the shape and type given.
 
-        Labels are class names, or indices into `classes`, which default to the policy's own.
-        Without a seed, every call differs.
+        Args:
+            images: N×H×W, N×H×W×C or N×C×H×W, before any normalization.
+            labels: Class names, or indices into `classes`.
+            seed: Fixes the random draws. Without it, every call differs.
+            classes: The names that indices stand for; by default the policy's own.
+
+        Example:
+            >>> images, labels = policy.apply(images, labels, seed=epoch)
         """
         if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
             raise InputError("a batch needs images of one size", "resize them first, or apply the policy to each alone")
@@ -82,23 +91,17 @@ class Policy(NamedTuple):
         batch = as_batch(done)  # a view, so that writing to it fills `done`
         names = self.classes if classes is None else tuple(map(str, classes))
         key = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
-        plan = self._plan(self._indices(given_labels, names, len(batch)), Draws.of(key, len(batch)))
+        indices = self._indices(given_labels, names, len(batch))
+        chosen, indices = plan(self.augmentations, indices, Draws.of(key, len(batch)), self.probability)
         calls = self.calls_at(max(batch.shape[1:3]))
-        for value_range, rows in self._by_range(batch).items():
-            copies = composed(
-                calls,
-                plan.chosen[rows],
-                batch[rows],
-                value_range,
-                lambda some, *streams: Draws.of(key, len(some), *streams),
-            )
-            batch[rows] = copies if batch.dtype.kind == "f" else np.rint(copies)
-        return done, self._like(given_labels, plan.labels, names)
 
-    def _plan(self, labels: Indices, draws: Draws) -> Plan:
-        if self.probability is None:
-            return plan_each(self.augmentations, labels, draws)
-        return plan_one(self.augmentations, labels, draws, self.probability)
+        def draws_of(rows: Indices, *streams: int) -> Draws:
+            return Draws.of(key, len(rows), *streams)
+
+        for value_range, rows in self._by_range(batch).items():
+            copies = composed(calls, chosen[rows], batch[rows], value_range, draws_of)
+            batch[rows] = copies if batch.dtype.kind == "f" else np.rint(copies)
+        return done, self._like(given_labels, indices, names)
 
     def calls_at(self, long_side: int) -> list[Call]:
         """The transforms, with strengths brought to images of this size."""
@@ -139,6 +142,14 @@ class Policy(NamedTuple):
         return json.dumps(stored, indent=2) + "\n"
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Writes the policy as JSON, which can be edited by hand.
+
+        Args:
+            path: The file to write or replace.
+
+        Example:
+            >>> policy.save("policy.json")
+        """
         Path(path).write_text(self.to_json(), encoding="utf-8")
 
     def _entry(self, number: int) -> dict[str, Any]:
@@ -194,6 +205,14 @@ class Policy(NamedTuple):
 
 
 def load_policy(path: str | PathLike[str]) -> Policy:
+    """Opens a policy of any version so far.
+
+    Args:
+        path: A file from `Policy.save` or `cvlesson augment --save`.
+
+    Example:
+        >>> images, labels = load_policy("policy.json").apply(images, labels)
+    """
     try:
         return _policy(json.loads(Path(path).read_bytes()))
     except OSError as error:

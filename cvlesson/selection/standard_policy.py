@@ -1,4 +1,4 @@
-"""A policy made as an expert makes one: a strong recipe, less what harms this data, plus the symmetries that hold.
+"""The default policy: a strong set of transforms, less what harms this data, plus the symmetries that hold.
 
 A frozen probe sees harm well, but not the gain from regularizing, so a transform need not prove that it helps.
 """
@@ -16,6 +16,7 @@ from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.registry import Call
 from cvlesson.selection.label_effects import LabelEffect, SetupScores
 from cvlesson.utils import imaging
+from cvlesson.utils.pca import class_means
 
 # A loss of log-likelihood under this is ignored, however sure: near-copies give tiny losses with tinier errors.
 LEAST_LOSS = 0.02
@@ -60,7 +61,7 @@ def regularizers(images: ImageSet) -> tuple[Candidate, ...]:
 def light_variation(images: ImageSet) -> float:
     """The deviation of the images' brightness from their class's, over the mean brightness."""
     brightness = imaging.means(images.pixels()) - images.value_range.black
-    of_class = np.bincount(images.labels, brightness, len(images.classes)) / images.class_counts().clip(1)
+    of_class = class_means(brightness, images.labels)
     return float(np.std(brightness - of_class[images.labels]) / max(brightness.mean(), 1e-12))
 
 
@@ -76,7 +77,7 @@ class Recommendation(NamedTuple):
 
 
 class PolicyBuilder:
-    """Judges the recipe's transforms, and then the substitutes for those that fail."""
+    """Judges the candidate transforms, and then the substitutes for those that fail."""
 
     def __init__(
         self, scores: SetupScores, assess: Callable[[Sequence[Call]], dict[Call, LabelEffect]], images: ImageSet

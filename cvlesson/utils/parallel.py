@@ -17,7 +17,6 @@ from numpy.typing import DTypeLike
 
 from cvlesson.utils.arrays import Array
 from cvlesson.utils.errors import InputError
-from cvlesson.utils.progress import setting
 from cvlesson.utils.version import THREAD_VARIABLES
 
 CHUNK_VALUES = 1 << 19  # small enough to stay in cache, and large enough that threads seldom wait for the GIL
@@ -54,8 +53,8 @@ def jobs() -> int:
     return int(min(_jobs.get() or math.inf, os.process_cpu_count() or 1, _cpu_quota()))
 
 
-def using_jobs(count: int | None) -> AbstractContextManager[None]:
-    return setting(_jobs, count)
+def using_jobs(count: int | None) -> AbstractContextManager[object]:
+    return _jobs.set(count)
 
 
 @contextmanager
@@ -83,11 +82,8 @@ def spread[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) 
         return [work(item) for item in items]
     with using_jobs(1):
         context = copy_context()
-    pool = ThreadPoolExecutor(jobs())
-    try:
+    with ThreadPoolExecutor(jobs()) as pool:  # after an error, `map` cancels the items that have not started
         return list(pool.map(lambda item: context.copy().run(work, item), items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def summed[Item](work: Callable[[Item], Sequence[Array]], items: Sequence[Item]) -> list[Array]:

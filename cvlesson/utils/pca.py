@@ -1,4 +1,4 @@
-"""The one eigendecomposition and the one projection."""
+"""Statistics of a sample of vectors: class means, the one eigendecomposition and the one projection."""
 
 import threading
 from collections.abc import Callable
@@ -7,13 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.utils.arrays import Array, Floats, Images, flat, floats
+from cvlesson.utils.arrays import Array, Floats, Images, Indices, flat, floats
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.parallel import gather, rows_per_chunk, slices, summed
 
 MAX_RANK = 8192  # the decomposition is cubic in the lesser of rows and values
 _NEGLIGIBLE = 1e-7  # of the largest eigenvalue: what rounding in float32 leaves of a zero
 PRODUCT_VALUES = 1 << 20  # rows of a matrix product come in chunks of this many values
+
+
+def class_means(values: Array, labels: Indices) -> Array:
+    """The mean of the rows with each label, from 0 to the greatest; 0 for a label that no row has."""
+    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    return np.array([values[rows].sum(axis=0) / max(1, len(rows)) for rows in members])
 
 
 class Spectrum(NamedTuple):

@@ -1,8 +1,9 @@
 """Lets long work say how far it is, to whoever listens for the length of a `with` block."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
+from typing import Any
 
 Advance = Callable[[int], None]
 Listener = Callable[[str, int], AbstractContextManager[Advance]]
@@ -10,8 +11,8 @@ Listener = Callable[[str, int], AbstractContextManager[Advance]]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-def listening(listener: Listener | None) -> AbstractContextManager[None]:
-    return setting(_listener, listener)
+def listening(listener: Listener | None) -> AbstractContextManager[object]:
+    return _listener.set(listener)
 
 
 def task(title: str, total: int) -> AbstractContextManager[Advance]:
@@ -20,10 +21,5 @@ def task(title: str, total: int) -> AbstractContextManager[Advance]:
     return listener(title, total) if listener else nullcontext(lambda _: None)
 
 
-@contextmanager
-def setting[Value](variable: ContextVar[Value], value: Value) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+def setting[Value](variable: ContextVar[Value], value: Value) -> AbstractContextManager[Any]:
+    return variable.set(value)

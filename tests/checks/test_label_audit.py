@@ -146,7 +146,7 @@ def test_misread_copies_of_a_class_that_is_mostly_misread_anyway_decide_nothing(
     others = [300, 40, 100, 160]  # the first is clipped to white, as the copies of 240 are
     images = grey_classes([240] * 6 + [40] * 12, *([level] * 40 for level in others))
     finding = run(images, "brightness:30")[0]
-    assert (finding.verdict, finding.reason) == ("cannot-tell", "most real images are misread too")
+    assert (finding.verdict, finding.becomes, finding.share) == ("cannot-tell", 1, None)
 
 
 def test_a_network_judges_classes_that_the_pixel_views_cannot_tell_apart():
@@ -234,10 +234,7 @@ def test_a_small_or_empty_class_is_not_judged_but_the_others_are():
     images = TASKS["arrows"].images(24, 0)
     kept = images.take(np.flatnonzero((images.labels % 2 == 1) | (images.ids == 2)))
     findings = run(kept, "hflip")
-    assert [(findings[label].verdict, findings[label].reason) for label in (0, 2)] == [
-        ("cannot-tell", "no images"),
-        ("cannot-tell", "only 1 image"),
-    ]
+    assert findings[0].is_blind and findings[2].is_blind
     assert breaks(findings) == {1: 3, 3: 1}
     assert kept.labels[list(findings[1].example[:2])].tolist() == [1, 3]
 
@@ -312,6 +309,6 @@ def test_each_folds_fit_is_scikit_learns_kernel_ridge_without_that_fold():
     rng = np.random.default_rng(0)
     features, targets = rng.normal(0, 0.4, (2, 60, 3)).astype(np.float32)
     gram, folds = ridge.rbf(features, features), rng.integers(0, 4, 60)
-    for fold, coefficients in enumerate(ridge.fold_coefficients(gram, targets, folds, np.full(60, 0.05))):
+    for fold, coefficients in enumerate(ridge.KernelRidge(features, targets, 0.05).coefficients_without(folds)):
         fit = KernelRidge(alpha=0.05, kernel="rbf", gamma=1).fit(features[folds != fold], targets[folds != fold])
         np.testing.assert_allclose(gram @ coefficients, fit.predict(features), atol=2e-3)

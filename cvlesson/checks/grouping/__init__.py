@@ -1,1 +1,1 @@
-"""Finds the images that share a source."""
+"""Finds the images that show one subject."""

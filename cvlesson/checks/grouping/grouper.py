@@ -1,4 +1,4 @@
-"""Decides which images share a source, from every kind of evidence. docs/grouping.md explains the method."""
+"""Decides which images show one subject, from every kind of evidence. docs/grouping.md explains the method."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from cvlesson.utils.imaging import SMALL_SIDE
 
 _FEWEST_IMAGES = 6  # with fewer, nothing shows how far apart unrelated images lie
 _FEWEST_PIXELS = 16  # smaller images resemble each other by accident
-_MOST_BRIDGED = 3  # a picture found in more named sources is a placeholder or a title card
+_MOST_BRIDGED = 3  # a picture found in more named groups is a placeholder or a title card
 _ONE_PICTURE = 0.97  # a class's coherence; clothes and digits stay under 0.8
 _BULK = 0.4  # of the set: with larger groups there would be fewer than three to split
 
@@ -75,7 +75,7 @@ def group(images: ImageSet, network: Extractor | None, given_as: str | None = No
 
 
 def _copies(images: ImageSet) -> Indices:
-    """Blank frames are alike whatever their source."""
+    """Blank frames are alike whatever their subject."""
     copies = numbered(images.digests)
     _, firsts, counts = np.unique(copies, return_index=True, return_counts=True)
     is_blank = np.zeros(len(firsts), bool)
@@ -98,7 +98,7 @@ def _pixel_digests(images: ImageSet) -> Array:
 
 
 def _without_bridges(found: Indices, named: Indices) -> Indices:
-    """A picture that turns up in many named sources would chain them all into one."""
+    """A picture that turns up in many named groups would chain them all into one."""
     shared = np.flatnonzero(sizes_of(named) > 1)
     one_of_each = shared[np.unique(divided(found, named)[shared], return_index=True)[1]]
     return dissolved(found, np.bincount(found[one_of_each], minlength=found.max() + 1)[found] > _MOST_BRIDGED)

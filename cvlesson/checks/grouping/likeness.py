@@ -1,4 +1,4 @@
-"""Finds sources from the images alone: each image's nearest others, then communities of links too close for chance."""
+"""Finds groups from the images alone: each image's nearest others, then communities of links too close for chance."""
 
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from cvlesson.utils.arrays import Array, Floats, Indices, floats
 from cvlesson.utils.imaging import unit_rows
 from cvlesson.utils.neighbours import most_similar
 from cvlesson.utils.parallel import gather, slices
+from cvlesson.utils.pca import Projection, Sample, class_means
 
 _NEIGHBOURS, _TONE_NEIGHBOURS = 100, 20
 
-# Chosen on traffic signs, skin lesions and X-rays, by how often an image's nearest others share its source.
+# Chosen on traffic signs, skin lesions and X-rays, by how often an image's nearest others share its subject.
 _PIXEL_COMPONENTS, _NETWORK_COMPONENTS = 96, 256
 _PIXEL_WEIGHTS, _NETWORK_WEIGHT = (1.0, 1.0, 1.0, 1.3), 1.2
 _ROWS_PER_COMPONENT, _FEWEST_COMPONENTS = 4, 8  # with a component for each image, all would be equally far apart
@@ -47,15 +48,15 @@ def neighbours_of(pixels: list[Floats], network: Floats | None, labels: Indices)
 def coherence(appearance: Floats, labels: Indices) -> Array:
     """For each class, the mean cosine between its images' shading: near 1 where they are all one picture."""
     shades, counts = shading(appearance), np.bincount(labels)
-    means = _class_means(unit_rows(shades - shades.mean(axis=0)), labels)
+    means = class_means(unit_rows(shades - shades.mean(axis=0)), labels)
     return (counts * np.vecdot(means, means) - 1) / np.maximum(counts - 1, 1)
 
 
 def _search(views: list[Floats], labels: Indices, count: int) -> tuple[Indices, Floats]:
-    """Sharing a class is no sign of sharing a source, so each class's mean is taken away."""
+    """Sharing a class is no sign of sharing a subject, so each class's mean is taken away."""
     vectors, counts = unit_rows(np.hstack(views)), np.bincount(labels)
     # The mean of a tiny class is little more than its own images, which must not cancel out.
-    means = floats(_class_means(vectors, labels) * ((counts - 1) / (counts + 1))[:, None])
+    means = floats(class_means(vectors, labels) * ((counts - 1) / (counts + 1))[:, None])
     for rows in slices(len(vectors), _CHUNK_ROWS):
         vectors[rows] = unit_rows(vectors[rows] - means[labels[rows]])
     return most_similar(vectors, min(count, len(vectors) // 2))
@@ -64,38 +65,29 @@ def _search(views: list[Floats], labels: Indices, count: int) -> tuple[Indices, 
 def _whitened(features: Floats, components: int, weight: float) -> Floats:
     """Whitening weakens what many images share. Rows get a length that grows with how much they can tell apart."""
     components = min(components, max(_FEWEST_COMPONENTS, len(features) // _ROWS_PER_COMPONENT))
-    mean = floats(features[:_FITTED_ROWS].mean(axis=0, dtype=np.float64))
-    sample = (features[:_FITTED_ROWS] - mean).astype(np.float64)
-    is_wide = len(sample) < sample.shape[1]
-    variances, axes = np.linalg.eigh(sample @ sample.T if is_wide else sample.T @ sample)
-    floor = _SHRINKAGE * variances.mean() + 1e-12
-    variances, axes = variances[-components:].clip(min=0), axes[:, -components:]
-    if is_wide:
-        axes = unit_rows(axes.T @ sample).T * (variances > 1e-6 * floor)
-    projection = floats(axes / np.sqrt(variances + floor))
+    sample = Sample(features[:_FITTED_ROWS])
+    variances, axes = sample.spectrum
+    floor = _SHRINKAGE * variances.mean() + 1e-15
+    variances, axes = variances[:components], floats(axes[:, :components])
+    project = Projection(sample.mean, floats(1 / np.sqrt(variances + floor)), axes)
     length = weight * float(np.sqrt((variances / (variances + floor)).sum()))
-    return gather(lambda rows: length * unit_rows((features[rows] - mean) @ projection), len(features), _CHUNK_ROWS)
+    return gather(lambda rows: length * unit_rows(project(features[rows])), len(features), _CHUNK_ROWS)
 
 
-def _class_means(vectors: Floats, labels: Indices) -> Floats:
-    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    return np.array([vectors[rows].sum(axis=0) / max(1, len(rows)) for rows in members])
-
-
-# A link's surprise is -log of how many unrelated images would lie as close. The constants were chosen on real
+# A link's surprisal is -log of how many unrelated images would lie as close. The constants were chosen on real
 # traffic signs, lesions, X-rays, flowers, clothes and digits; docs/grouping.md has the figures.
 _LINKS = 20  # of each image
 _UNRELATED_FROM = 0.4  # of the neighbours; those past it stand for unrelated images
 _LEAST_SPREAD = 0.03  # 1 over the most dimensions that photos were seen to fill
-_CLEAR = 8  # at most a quarter of independent images had a link with this surprise
+_CLEAR = 8  # at most a quarter of independent images had a link with this surprisal
 _REPEATED_SHARES = (0.25, 0.5)  # of images with a clear link; between these the threshold falls from strict to loose
-_FAINT, _UNEXPLAINED_SHARES = 2, (0.03, 0.15)  # re-shots of distinct pictures leave under 1%, real sources over 20%
+_FAINT, _UNEXPLAINED_SHARES = 2, (0.03, 0.15)  # re-shots of distinct pictures leave under 1%, real groups over 20%
 _STRICT, _LOOSE = 12, -1
-_OVERRULING = 48  # the strict threshold where names or a column say that two sources differ: near-copies only
+_OVERRULING = 48  # the strict threshold where names or a column say that two subjects differ: near-copies only
 _NAMED_SHARE = 0.25  # of images in named groups; with fewer, the names mark only some copies
 _LEAST_BOND = 0.03  # of the weight of a community's links, that must lead to another for the two to merge
-_CLOSED = 0.95  # of an island's links, the share that stays on it
-_FEWEST_CAMERAS = 12  # fewer islands of tone may be just the colours that a background comes in
+_CLOSED = 0.95  # of a connected component's links, the share that must stay in it
+_FEWEST_CAMERAS = 12  # fewer components by tone may be just the colours that a background comes in
 SAME_PICTURE = 0.9  # a cosine that only copies and frames of a still scene reached
 
 _NEAR_COPY = 0.97
@@ -108,12 +100,12 @@ def communities(near: Neighbours, labels: Indices, named: Indices, is_vouched_fo
     """
     others, distances = near.rows[:, :_LINKS], np.log(np.maximum(1 - near.cosines, 1e-4))
     first = max(1, round(_UNRELATED_FROM * distances.shape[1]))
-    surprises = np.where(named[others] == named[:, None], -np.inf, _surprises(others, distances, first))
+    surprisals = np.where(named[others] == named[:, None], -np.inf, _surprisals(others, distances, first))
     is_named = bool((sizes_of(named) > 1).mean() > _NAMED_SHARE)
-    overruling, usual = (_threshold(others, surprises, strict) for strict in (_OVERRULING, _STRICT))
+    overruling, usual = (_threshold(others, surprisals, strict) for strict in (_OVERRULING, _STRICT))
     thresholds = np.where(np.full(len(others), is_named) & is_vouched_for, overruling, usual)
     while True:  # a community that has spread over most of a class is made again from stricter links
-        found = _merged(others, surprises - thresholds[:, None])
+        found = _merged(others, surprisals - thresholds[:, None])
         has_spread = np.isin(found, found[class_shares(found, labels) > 0.5]) & (thresholds < _STRICT)
         if not has_spread.any():
             break
@@ -121,24 +113,24 @@ def communities(near: Neighbours, labels: Indices, named: Indices, is_vouched_fo
     isolation = _isolation(found, near.rows[:, : 2 * _LINKS], distances[:, : 2 * _LINKS])
     found = dissolved(found, isolation[found] < thresholds / 2)
     if not is_named:
-        return _with_islands(found, near, labels)
+        return _with_closed_components(found, near, labels)
     # In a small set no link can be surprising enough to overrule a name, not even a copy's.
-    copied = np.flatnonzero((near.cosines[:, 0] > _NEAR_COPY) & np.isfinite(surprises[:, 0]))
+    copied = np.flatnonzero((near.cosines[:, 0] > _NEAR_COPY) & np.isfinite(surprisals[:, 0]))
     return joined(found, components(len(found), copied, others[copied, 0]))
 
 
-def _threshold(others: Indices, surprises: Array, strict: float) -> float:
-    """A faint link is likely true where many images repeat a source, and the clear links leave much unexplained."""
-    clear = _merged(others, surprises - _CLEAR)
-    repeated = (surprises.max(axis=1) > _CLEAR).mean()
-    unexplained = ((surprises > _FAINT) & (clear[others] != clear[:, None])).any(axis=1).mean()
+def _threshold(others: Indices, surprisals: Array, strict: float) -> float:
+    """A faint link is likely true where many images repeat a subject, and the clear links leave much unexplained."""
+    clear = _merged(others, surprisals - _CLEAR)
+    repeated = (surprisals.max(axis=1) > _CLEAR).mean()
+    unexplained = ((surprisals > _FAINT) & (clear[others] != clear[:, None])).any(axis=1).mean()
     return max(
         float(np.interp(repeated, _REPEATED_SHARES, (strict, _LOOSE))),
         float(np.interp(unexplained, _UNEXPLAINED_SHARES, (_CLEAR, _LOOSE))),
     )
 
 
-def _surprises(others: Indices, distances: Array, first: int) -> Array:
+def _surprisals(others: Indices, distances: Array, first: int) -> Array:
     """Near an image, the count of others grows as a power of the distance. Its far neighbours give the exponent."""
     reach = distances[:, first - 1]
     spread = np.maximum((distances[:, -1] - reach) / np.log(distances.shape[1] / first), _LEAST_SPREAD)
@@ -173,7 +165,7 @@ def _merged(others: Indices, margins: Array) -> Indices:
 
 
 def _isolation(groups: Indices, others: Indices, distances: Array) -> Array:
-    """Each group's mean surprise against the nearest images outside it. Mere look-alikes shade off into the rest."""
+    """Each group's mean surprisal against the nearest images outside it. Mere look-alikes shade off into the rest."""
     is_outside = groups[others] != groups[:, None]
     outsiders, first = is_outside.sum(axis=1), is_outside.argmax(axis=1)
     spread = ((distances[:, -1:] - distances) * is_outside).sum(axis=1) / np.maximum(outsiders - 1, 1)
@@ -181,34 +173,34 @@ def _isolation(groups: Indices, others: Indices, distances: Array) -> Array:
     return np.bincount(groups, np.minimum(gaps / np.maximum(spread, _LEAST_SPREAD), _OVERRULING)) / np.bincount(groups)
 
 
-def _with_islands(groups: Indices, near: Neighbours, labels: Indices) -> Indices:
+def _with_closed_components(groups: Indices, near: Neighbours, labels: Indices) -> Indices:
     """A long video or a fixed camera leaves no unrelated image among the neighbours, but no link leaves it either."""
-    islands, cameras = _islands(near.rows[:, :_LINKS], labels), _islands(near.by_tone, labels)
+    parts, cameras = _closed_components(near.rows[:, :_LINKS], labels), _closed_components(near.by_tone, labels)
     if (np.bincount(cameras) > 1).sum() >= _FEWEST_CAMERAS:
-        islands = joined(islands, cameras)
-    sizes = np.bincount(islands)
-    is_source = sizes > 1
-    if is_source[islands].mean() < 0.5:  # then an island may be just an odd kind of image
-        is_source &= np.bincount(islands, near.cosines[:, 0]) > SAME_PICTURE * sizes
-    homes = np.where(is_source[islands], islands, -1)
-    # Islands are not joined to each other, since communities of large sources follow what the frames show.
+        parts = joined(parts, cameras)
+    sizes = np.bincount(parts)
+    is_group = sizes > 1
+    if is_group[parts].mean() < 0.5:  # then a component may be just an odd kind of image
+        is_group &= np.bincount(parts, near.cosines[:, 0]) > SAME_PICTURE * sizes
+    homes = np.where(is_group[parts], parts, -1)
+    # Components are not joined to each other, since communities of large groups follow what the frames show.
     touched = np.full(groups.max() + 1, -1)
     np.maximum.at(touched, groups, homes)
     homes = np.where(homes < 0, touched[groups], homes)
     return np.where(homes < 0, len(sizes) + groups, homes)
 
 
-def _islands(others: Indices, labels: Indices) -> Indices:
+def _closed_components(others: Indices, labels: Indices) -> Indices:
     """Sets of images whose neighbours are nearly all each other, and that are not classes."""
     rows, closest = np.arange(len(others)), others[:, : _LINKS // 2]
     is_link = (closest[closest] == rows[:, None, None]).any(axis=2)
     is_link[:, 0] = True  # a noisy frame is nobody's neighbour, but belongs with its nearest
     starts, ranks = np.nonzero(is_link)
-    islands = components(len(rows), starts, closest[starts, ranks])
-    sizes = np.bincount(islands)
+    parts = components(len(rows), starts, closest[starts, ranks])
+    sizes = np.bincount(parts)
     reach = np.minimum(sizes - 1, others.shape[1])
-    stays = (islands[others] == islands[:, None]) & (np.arange(others.shape[1]) < reach[islands, None])
-    is_closed = np.bincount(islands, stays.sum(axis=1)) >= _CLOSED * sizes * reach
-    is_island = is_closed & (sizes >= closest.shape[1]) & (2 * sizes <= len(rows))
-    is_island[islands[class_shares(islands, labels) >= WHOLE_CLASS]] = False
-    return dissolved(islands, ~is_island[islands])
+    stays = (parts[others] == parts[:, None]) & (np.arange(others.shape[1]) < reach[parts, None])
+    is_closed = np.bincount(parts, stays.sum(axis=1)) >= _CLOSED * sizes * reach
+    is_kept = is_closed & (sizes >= closest.shape[1]) & (2 * sizes <= len(rows))
+    is_kept[parts[class_shares(parts, labels) >= WHOLE_CLASS]] = False
+    return dissolved(parts, ~is_kept[parts])

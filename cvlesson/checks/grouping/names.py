@@ -76,7 +76,7 @@ def _from_exif(cameras: Array, times: Array) -> Iterator[Proposal]:
 
 _TESTED_ROWS = 3000  # enough to tell a rate within two points
 _LARGEST_SHARE = 0.2  # a value that more images have is a trait, or a stock name such as IMG
-_FEWEST_SOURCES = 6  # counted by size; a side, a sex or a scanner has fewer values
+_FEWEST_GROUPS = 6  # counted by size; a side, a sex or a scanner has fewer values
 # The kappa needed, by the chance rate: a few large groups do more harm when wrong, and share a look more easily.
 # True ids reached 0.4 or more; age and body site under 0.05; stock names of X-rays 0.28, at a chance of 0.09.
 _CHANCES, _LEAST_KAPPAS = (0, 0.125), (0.1, 0.5)
@@ -169,7 +169,7 @@ def _agreement(groups: Indices, known: Indices, others: Indices, labels: Indices
 
 
 def _restarts(groups: Indices, folders: Array, others: Indices) -> bool:
-    """Whether one value stands for different sources in different folders, as track 1 does in every class."""
+    """Whether one value stands for different subjects in different folders, as track 1 does in every class."""
     inside = sizes_of(divided(groups, folders))
     mates_inside, mates_across = inside - 1, sizes_of(groups) - inside
     rows = np.flatnonzero(mates_across)[:_TESTED_ROWS]
@@ -178,7 +178,7 @@ def _restarts(groups: Indices, folders: Array, others: Indices) -> bool:
     pairs_across = max(int(mates_across[rows].sum()), 1)
     chance = is_across.sum() / max(int((len(groups) - sizes_of(numbered(folders))[rows]).sum()), 1)
     usual = (is_mate & ~is_across).sum() / max(int(mates_inside[rows].sum()), 1) - chance
-    noise = 3 * np.sqrt(chance / max(len(np.unique(groups[rows])), 1))  # two sources are alike as wholes
+    noise = 3 * np.sqrt(chance / max(len(np.unique(groups[rows])), 1))  # two subjects are alike as wholes
     least = np.clip(noise, _SAME_ACROSS[0] * usual, _SAME_ACROSS[1] * usual)
     return bool((is_mate & is_across).sum() / pairs_across - chance < least)
 
@@ -189,7 +189,7 @@ def _are_same(first: Indices, second: Indices) -> bool:
 
 
 def _is_varied(groups: Indices) -> bool:
-    return bool(len(groups) >= _FEWEST_SOURCES * sizes_of(groups).mean())
+    return bool(len(groups) >= _FEWEST_GROUPS * sizes_of(groups).mean())
 
 
 def _coincides(groups: Indices, alike: Indices) -> bool:

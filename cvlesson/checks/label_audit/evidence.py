@@ -12,6 +12,7 @@ from cvlesson.ops.augmentation import is_random, transformed
 from cvlesson.ops.registry import Call
 from cvlesson.utils import ridge
 from cvlesson.utils.arrays import Array, Floats, Indices, floats
+from cvlesson.utils.pca import class_means
 
 _PENALTY = 0.05
 _LINEAR_SHARE = 0.5  # an RBF kernel alone gives every unfamiliar image the same scores
@@ -33,10 +34,6 @@ class Described(NamedTuple):
     def of_class(self, label: int) -> Described:
         return self.take(np.flatnonzero(self.labels == label))
 
-    def class_means(self, values: Array) -> Array:
-        members = ridge.indicators(self.labels, int(self.labels.max()) + 1)
-        return (members / members.sum(axis=0)).T @ values
-
 
 class Probe:
     """Scores an image, or its copy, only with the fit that left out its fold."""
@@ -48,7 +45,7 @@ class Probe:
         self._coefficients = _fit(gram, train)
         scores = _held_out(gram, self._coefficients, train.folds)
         # Ridge shrinks the scores of a class with few groups, which would then never be predicted.
-        self._spread = np.sqrt(train.class_means(scores**2).mean(axis=0)) + 1e-6
+        self._spread = np.sqrt(class_means(scores**2, train.labels).mean(axis=0)) + 1e-6
         self.own_scores = scores / self._spread
 
     def scores(self, images: Described) -> Floats:
@@ -68,7 +65,7 @@ class Probe:
             margins = scores - scores[:, [label]]
             toward_own = margins[np.arange(len(labels)), labels]
             rows.append(np.sign(toward_own - margins[labels == label][:, labels]).mean(axis=0))
-        return self.train.class_means(np.transpose(rows)).T
+        return class_means(np.transpose(rows), self.train.labels).T
 
 
 class PairProbe(Probe):
@@ -122,9 +119,9 @@ def _view_weights(train: Described) -> Floats:
     for view in train.views:
         gram = _kernel(view, view)
         scores = _held_out(gram, _fit(gram, train), train.folds)
-        scores -= train.class_means(scores).mean(axis=0)
-        covariance = np.trace(train.class_means(scores)) / classes
-        variance = train.class_means(scores**2).sum() / classes * (1 - 1 / classes)
+        scores -= class_means(scores, train.labels).mean(axis=0)
+        covariance = np.trace(class_means(scores, train.labels)) / classes
+        variance = class_means(scores**2, train.labels).sum() / classes * (1 - 1 / classes)
         skills.append(max(covariance, 0) ** 2 / (variance + 1e-12))
     weights = (np.array(skills) + _LEAST_SKILL) ** 2
     return floats(weights / weights.sum())
@@ -195,9 +192,9 @@ class Originals:
             self._pairs[a, b] = PairProbe(self.described.of_class(a), self.described.of_class(b))
         return self._pairs[a, b]
 
-    def most_visible(self, rows: Indices, merits: Array) -> int:
+    def most_visible(self, rows: Indices, scores: Array) -> int:
         """Of the best few rows or copies, the one with the most contrast."""
-        best = rows[np.argsort(-merits, kind="stable")[: min(_EXAMPLES_COMPARED, len(rows) // 4 + 1)]]
+        best = rows[np.argsort(-scores, kind="stable")[: min(_EXAMPLES_COMPARED, len(rows) // 4 + 1)]]
         return int(best[self.images.take(best % len(self.images)).pixels().std(axis=(1, 2, 3)).argmax()])
 
     def _scaled(self, views: list[Floats]) -> list[Floats]:
@@ -279,7 +276,7 @@ class Effect:
 
 def _confusion(images: Described, scores: Floats) -> Array:
     """[a, b]: the share of a that is predicted as b."""
-    return images.class_means(ridge.indicators(scores.argmax(axis=1), scores.shape[1]))
+    return class_means(ridge.indicators(scores.argmax(axis=1), scores.shape[1]), images.labels)
 
 
 def _shares(after: Array, before: Array) -> Array:
@@ -288,7 +285,7 @@ def _shares(after: Array, before: Array) -> Array:
 
 
 def _centres(images: Described) -> list[Floats]:
-    return [images.class_means(view) for view in images.views]
+    return [class_means(view, images.labels) for view in images.views]
 
 
 def _weighted(centres: list[Floats], probe: Probe) -> Floats:

@@ -29,7 +29,7 @@ SIGNIFICANT = 2.5  # standard errors
 ABOVE_CHANCE = 3.5  # for the probe as a whole; more, since its views were weighed on the same images
 
 MIN_SHARE = 0.08  # three images of 32: the least drift that is looked into
-MOST_RIVALS = 3  # the classes that are looked into, for each class
+MOST_TARGETS = 3  # the classes that are looked into, for each class
 SOME, HALF, MOST, ALL = 0.35, 0.5, 0.6, 0.85  # shares of a class; "all" allows for the probe's own mistakes
 OVERLAP, LARGE_OVERLAP = 0.05, 0.2  # lost separation; the larger is above what turns cost hard classes of photos
 OVERLAP_RATIO = 5  # how far a break must exceed the overlap of the real classes, and the drift may exceed a collision
@@ -155,7 +155,7 @@ class _Judge:
 
     def _finding(self, effect: Effect, a: int) -> ClassVerdict:
         finding = ClassVerdict(effect.call, self.labels[a], "no-break-found", share=0.0)
-        pairs = {b: effect.pair(a, b) for b in self._rivals(effect, a)}
+        pairs = {b: effect.pair(a, b) for b in self._targets(effect, a)}
         pairs = {b: pair for b, pair in pairs.items() if pair.separation >= MIN_SEPARATION}
 
         can_scatter = is_random(effect.call)
@@ -197,9 +197,9 @@ class _Judge:
                 return finding._replace(verdict="cannot-tell", becomes=self.labels[b], share=None, reason=reason)
         return finding
 
-    def _rivals(self, effect: Effect, a: int) -> list[int]:
+    def _targets(self, effect: Effect, a: int) -> list[int]:
         """The classes that copies of a are most often taken for."""
-        ranked = np.argsort(-effect.forward[a], kind="stable")[:MOST_RIVALS]
+        ranked = np.argsort(-effect.forward[a], kind="stable")[:MOST_TARGETS]
         return [int(b) for b in ranked if b != a and effect.forward[a, b] >= MIN_SHARE]
 
 

@@ -1,4 +1,4 @@
-"""What is known of an image besides what it shows, encoded for `association`."""
+"""Metadata features: what is known of an image besides what it shows, encoded for `association`."""
 
 import re
 from contextlib import suppress
@@ -28,69 +28,71 @@ _REGIONS = (
 )
 
 
-class Cue(NamedTuple):
+class Feature(NamedTuple):
     name: str
-    features: Array  # N×K
+    matrix: Array  # N×K
     values: Array | None = None  # each image's, as text for people
     kind: Literal["file", "column", "border", "backdrop", "mark"] = "file"
-    rival: Array | None = None  # the subject, for a cue in the pixels: that tells nothing unless it tells more
+    baseline: Array | None = None  # the subject, for a feature in the pixels: that tells nothing unless it tells more
     region: int | None = None  # of the nine, for a mark
 
     @property
     def varies(self) -> bool:
-        return bool((self.features != self.features[0]).any())
+        return bool((self.matrix != self.matrix[0]).any())
 
 
-def file_cues(images: ImageSet, measured: Measurements) -> list[Cue]:
+def file_features(images: ImageSet, measured: Measurements) -> list[Feature]:
     """Size and colour mode; for image files, also the format and any JPEG quality or camera."""
     heights, widths = images.shapes.T
     sizes = np.array([f"{width}×{height}" for height, width in images.shapes.tolist()])
     dimensions = steps(np.stack([heights, widths, heights * widths, widths / heights], axis=1))
-    cues = [Cue("size and aspect", np.hstack([dimensions, categories(sizes)]), sizes)]
+    features = [Feature("size and aspect", np.hstack([dimensions, categories(sizes)]), sizes)]
     headers = images.metadata()
     modes = np.where(measured.colour < _GREY, "grey", "colour")
     if headers:
         modes = np.strings.add(np.strings.add(modes, " as "), headers["mode"])
-        cues.append(Cue("file format", categories(headers["format"]), headers["format"]))
+        features.append(Feature("file format", categories(headers["format"]), headers["format"]))
         quality = headers["jpeg_quality"]
         if not np.isnan(quality).all():
-            # The format has its own cue, so other files count as the usual JPEG.
+            # The format has its own feature, so other files count as the usual JPEG.
             filled = np.nan_to_num(quality, nan=np.nanquantile(quality, 0.5, method="lower"))
             words = np.array(["not a JPEG" if np.isnan(value) else f"JPEG quality {value:.0f}" for value in quality])
-            cues.append(Cue("compression", np.hstack([steps(filled), categories(filled)]), words))
+            features.append(Feature("compression", np.hstack([steps(filled), categories(filled)]), words))
         if (headers["camera"] != "").any():
-            cues.append(Cue("camera", categories(headers["camera"]), headers["camera"]))
-    return [*cues, Cue("colour mode", categories(modes), modes)]
+            features.append(Feature("camera", categories(headers["camera"]), headers["camera"]))
+    return [*features, Feature("colour mode", categories(modes), modes)]
 
 
-def column_cues(images: ImageSet) -> list[Cue]:
+def column_features(images: ImageSet) -> list[Feature]:
     """The table's other columns, less those that number the rows or restate the label."""
-    cues = []
+    features = []
     for name, texts in images.columns.items():
         numbers = _numbers(texts)
         if not _restates_label(name, texts, images) and not _numbers_the_rows(name, numbers):
-            features = categories(texts) if numbers is None else np.hstack([steps(numbers), categories(texts)])
-            cues.append(Cue(f"column {name}", features, texts, "column"))
-    return cues
+            matrix = categories(texts) if numbers is None else np.hstack([steps(numbers), categories(texts)])
+            features.append(Feature(f"column {name}", matrix, texts, "column"))
+    return features
 
 
-def pixel_cues(images: ImageSet, measured: Measurements) -> list[Cue]:
+def pixel_features(images: ImageSet, measured: Measurements) -> list[Feature]:
     """The border, a plain backdrop, and a mark in any of the eight regions around the middle."""
     regions = [steps(region) for region in measured.regions.swapaxes(0, 1)]
     has_backdrop = measured.figure > _FIGURE
-    cues = [Cue("border", steps(measured.border), None, "border", np.hstack([steps(measured.inside), regions[4]]))]
+    features = [
+        Feature("border", steps(measured.border), None, "border", np.hstack([steps(measured.inside), regions[4]]))
+    ]
     if has_backdrop.mean() > 0.5:
         # The corners' colours: a subject may touch the sides. Other images count as having the usual backdrop.
         corners = measured.border.reshape(len(has_backdrop), 8, -1)[:, 4:, :-1]
         colours = np.rint(np.median(corners, axis=1) / _SHADE)
         colours[~has_backdrop] = np.median(colours[has_backdrop], axis=0)
-        cues.append(Cue("backdrop", steps(colours), None, "backdrop"))
+        features.append(Feature("backdrop", steps(colours), None, "backdrop"))
     for place, name in enumerate(_REGIONS if np.median(images.shapes.min(axis=1)) >= _LEAST_STAMPED_SIDE else ()):
         # A stamp may reach into the next region, so only those further off stand for the subject.
         apart = [n for n in range(9) if n == 4 or abs(n // 3 - place // 3) + abs(n % 3 - place % 3) > 1]
         if name:
-            cues.append(Cue(name, regions[place], None, "mark", np.hstack([regions[n] for n in apart]), place))
-    return cues
+            features.append(Feature(name, regions[place], None, "mark", np.hstack([regions[n] for n in apart]), place))
+    return features
 
 
 def _restates_label(name: str, texts: Array, images: ImageSet) -> bool:
