@@ -78,15 +78,14 @@ def pixel_features(images: ImageSet, measured: Measurements) -> list[Feature]:
     """The border, a plain backdrop, and a mark in any of the eight regions around the middle."""
     regions = [steps(region) for region in measured.regions.swapaxes(0, 1)]
     has_backdrop = measured.figure > _FIGURE
-    features = [
-        Feature("border", steps(measured.border), None, "border", np.hstack([steps(measured.inside), regions[4]]))
-    ]
+    inside = np.hstack([steps(measured.inside), regions[4]])
+    features = [Feature("border", steps(measured.border), kind="border", baseline=inside)]
     if has_backdrop.mean() > 0.5:
         # The corners' colours: a subject may touch the sides. Other images count as having the usual backdrop.
         corners = measured.border.reshape(len(has_backdrop), 8, -1)[:, 4:, :-1]
         colours = np.rint(np.median(corners, axis=1) / _SHADE)
         colours[~has_backdrop] = np.median(colours[has_backdrop], axis=0)
-        features.append(Feature("backdrop", steps(colours), None, "backdrop"))
+        features.append(Feature("backdrop", steps(colours), kind="backdrop"))
     for place, name in enumerate(_REGIONS if np.median(images.shapes.min(axis=1)) >= _LEAST_STAMPED_SIDE else ()):
         # A stamp may reach into the next region, so only those further off stand for the subject.
         apart = [n for n in range(9) if n == 4 or abs(n // 3 - place // 3) + abs(n % 3 - place % 3) > 1]

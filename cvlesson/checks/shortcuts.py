@@ -79,6 +79,7 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
         if real.any():
             verdict = "shortcut" if strong.any() else "context" if feature.kind == "border" else "weak"
         examples = _examples(found.scores[:, label], labels == label)
+        values = [""] * len(examples) if feature.values is None else feature.values[examples].astype(str).tolist()
         judged.append(
             Shortcut(
                 feature=feature.name,
@@ -90,9 +91,7 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
                 untested=present[~testable],
                 kind=feature.kind,
                 region=feature.region,
-                examples=[
-                    (int(rows[row]), "" if feature.values is None else str(feature.values[row])) for row in examples
-                ],
+                examples=list(zip(rows[examples].tolist(), values, strict=True)),
             )
         )
     if any(each.kind in ("border", "backdrop") and each.verdict == "shortcut" for each in judged):

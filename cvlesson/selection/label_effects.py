@@ -37,10 +37,6 @@ class LabelEffect(NamedTuple):
         return not (self.broken or self.suspect)
 
     @property
-    def is_unknown(self) -> bool:
-        return bool(self.findings) and all(finding.verdict == "cannot-tell" for finding in self.findings)
-
-    @property
     def excluded(self) -> tuple[int, ...]:
         """The classes that relabelling does not put right. Beside a break, one that is unjudged may break too."""
         doubtful = {*self.broken, *self.suspect, *(self.unjudged if self.broken else ())}

@@ -85,8 +85,8 @@ def filtered(images: Images, down: Taps, across: Taps, out: Floats) -> Floats:
     if is_small(images):
         out[:] = separable(images, _filter_matrix(images.shape[1], down), _filter_matrix(images.shape[2], across))
         return out
-    for image, target in zip(images, out, strict=True):
-        cv2.sepFilter2D(floats(image), -1, np.array(across), np.array(down), target)
+    for image, target in zip(images if images.dtype == np.uint8 else floats(images), out, strict=True):
+        cv2.sepFilter2D(image, cv2.CV_32F, np.array(across), np.array(down), target)
     return out
 
 
@@ -102,7 +102,8 @@ def gaussian(images: Images, size: int, out: Floats | None = None) -> Floats:
     import cv2
 
     taps = tuple(cv2.getGaussianKernel(size, 0).ravel().tolist())
-    return filtered(images, taps, taps, np.empty(images.shape, np.float32) if out is None else out)
+    # OpenCV rounds wide kernels differently on bytes, and a result must not depend on the type.
+    return filtered(floats(images), taps, taps, np.empty(images.shape, np.float32) if out is None else out)
 
 
 def luma(images: Images) -> Images:

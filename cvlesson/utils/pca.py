@@ -113,10 +113,6 @@ class Projection(NamedTuple):
             return values.reshape(images.shape)
         return (values @ self.axes.T).reshape(images.shape) if self.turns_back else values
 
-    @property
-    def flattens(self) -> bool:
-        return self.axes is not None and not self.turns_back
-
     def rebuild(self, coordinates: Floats) -> Floats:
         """The flat images that a flattening projection's coordinates stand for."""
         assert self.axes is not None
