@@ -78,13 +78,16 @@ def _resampling(side: int, target: int) -> Floats:
     return floats(cv2.resize(np.eye(side, dtype=np.float32), (side, target), interpolation=method))
 
 
-def filtered(images: Images, down: Taps, across: Taps, out: Floats) -> Floats:
+def filtered(images: Images, down: Taps, across: Taps, out: Floats | None = None) -> Floats:
     """Correlate the columns with one kernel and the rows with another, with the border reflected."""
     import cv2
 
     if is_small(images):
-        out[:] = separable(images, _filter_matrix(images.shape[1], down), _filter_matrix(images.shape[2], across))
-        return out
+        done = separable(images, _filter_matrix(images.shape[1], down), _filter_matrix(images.shape[2], across))
+        if out is not None:
+            out[:] = done
+        return done
+    out = np.empty(images.shape, np.float32) if out is None else out
     for image, target in zip(images if images.dtype == np.uint8 else floats(images), out, strict=True):
         cv2.sepFilter2D(image, cv2.CV_32F, np.array(across), np.array(down), target)
     return out
@@ -103,7 +106,7 @@ def gaussian(images: Images, size: int, out: Floats | None = None) -> Floats:
 
     taps = tuple(cv2.getGaussianKernel(size, 0).ravel().tolist())
     # OpenCV rounds wide kernels differently on bytes, and a result must not depend on the type.
-    return filtered(floats(images), taps, taps, np.empty(images.shape, np.float32) if out is None else out)
+    return filtered(floats(images), taps, taps, out)
 
 
 def luma(images: Images) -> Images:

@@ -46,8 +46,8 @@ def median(images: Images, *, size: KernelSize = 3) -> Images:
 @step(output_range=lambda value_range: ValueRange(0.0, value_range.span * _STEEPEST))
 def gradient(images: Images, value_range: ValueRange, out: Floats) -> Floats:
     """Take the magnitude of the 3x3 Sobel gradient in each channel."""
-    dx = imaging.filtered(images, _SOBEL_SMOOTH, _SOBEL_SLOPE, out)
-    dy = imaging.filtered(images, _SOBEL_SLOPE, _SOBEL_SMOOTH, np.empty_like(out))
+    dx = imaging.filtered(images, _SOBEL_SMOOTH, _SOBEL_SLOPE)
+    dy = imaging.filtered(images, _SOBEL_SLOPE, _SOBEL_SMOOTH)
     # Not cv2.magnitude, whose last bit depends on where the arrays lie in memory.
     if not 1e-9 < value_range.span < 1e9:  # squares would leave float32's range
         return np.hypot(dx, dy, out=out)
