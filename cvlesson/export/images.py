@@ -3,8 +3,7 @@
 import csv
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -22,6 +21,7 @@ from cvlesson.utils.quoting import SPLIT_COLUMNS, SPLIT_IMAGES, inert
 from cvlesson.utils.value_range import BYTE, UNIT
 
 _MANIFEST = "manifest.csv"
+_NAME_IN_FOLDER = "split"
 _BATCH_VALUES = 1 << 23
 
 Batch = tuple[ImageSet, Images]
@@ -30,9 +30,11 @@ Batch = tuple[ImageSet, Images]
 def write_images(output: Output, chunks: Iterable[ImageSet], *, from_bytes: bool = False) -> None:
     """Writes the output's draft. Values from 0 to 1 go in 8-bit files only if they were made `from_bytes`."""
     if output.suffix == FOLDER:
-        _write_folder(output.draft, chunks, from_bytes)
+        _write_table(output.draft / _MANIFEST, _manifest_rows(ImageFolder(output.draft, from_bytes=from_bytes), chunks))
+    elif output.suffix == ".npz":
+        _write_npz(output.draft, _batches(chunks))
     else:
-        (_write_npz if output.suffix == ".npz" else _write_csv)(output.draft, _batches(chunks))
+        _write_table(output.draft, _pixel_rows(_batches(chunks)))
 
 
 def _batches(chunks: Iterable[ImageSet]) -> Iterator[Batch]:
@@ -47,49 +49,37 @@ def _batches(chunks: Iterable[ImageSet]) -> Iterator[Batch]:
             yield batch, pixels
 
 
-def _write_npz(path: Path, chunks: Iterator[Batch]) -> None:
-    from shutil import copyfileobj
+def _write_npz(path: Path, batches: Iterator[Batch]) -> None:
     from zipfile import ZipFile
 
-    # An array's header holds its length, so each waits in a file of its own until the stream has ended.
-    spools: dict[str, list[tuple[Any, tuple[int, ...]]]] = {}
-    classes: tuple[str, ...] = ()
-    for rows, pixels in chunks:
-        classes = rows.classes
+    # An array's header holds its length, so its pieces wait in a file of their own until the stream has ended.
+    empties: dict[str, list[Array]] = {}  # the type and shape of each piece
+    count, classes = 0, np.array([], str)
+    for rows, pixels in batches:
+        count, classes = count + len(rows), np.array(rows.classes, str)
         for name, array in _arrays(rows, pixels).items():
-            spools.setdefault(name, []).append((array.dtype, array.shape))
+            empties.setdefault(name, []).append(array[:0].copy())
             with path.with_name(name).open("ab") as spool:
-                spool.write(np.ascontiguousarray(array).data)
+                np.save(spool, array)
     with ZipFile(path, "w") as archive:
-        for name, pieces in spools.items():
-            dtype = np.result_type(*{kind for kind, _ in pieces})  # text may grow wider from chunk to chunk
-            shape = (sum(shape[0] for _, shape in pieces), *pieces[0][1][1:])
+        for name, pieces in empties.items():
+            joined = np.concatenate(pieces)  # text may grow wider from piece to piece
+            header = {"descr": joined.dtype.str, "fortran_order": False, "shape": (count, *joined.shape[1:])}
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member, path.with_name(name).open("rb") as spool:
-                np.lib.format.write_array_header_1_0(
-                    member, {"descr": dtype.str, "fortran_order": False, "shape": shape}
-                )
-                if all(kind == dtype for kind, _ in pieces):
-                    copyfileobj(spool, member, 1 << 22)
-                else:
-                    for kind, size in pieces:
-                        member.write(np.fromfile(spool, kind, int(np.prod(size))).astype(dtype).data)
+                np.lib.format.write_array_header_1_0(member, header)
+                member.writelines(np.ascontiguousarray(np.load(spool), joined.dtype).data for _ in pieces)
             path.with_name(name).unlink()
         with archive.open("classes.npy", "w") as member:
-            np.save(member, np.array(classes, str))
+            np.save(member, classes)
 
 
 def _arrays(rows: ImageSet, pixels: Images) -> dict[str, Array]:
-    arrays = {"images": pixels, "labels": rows.labels, "ids": rows.ids}
-    if rows.splits is not None:
-        arrays["parts"] = np.array(SPLIT_NAMES)[rows.splits]
-    if rows.groups is not None:
-        arrays["groups"] = rows.groups
-    if rows.boxes is not None:
-        arrays["boxes"] = rows.boxes
-    return arrays
+    parts = None if rows.splits is None else np.array(SPLIT_NAMES)[rows.splits]
+    known = {"labels": rows.labels, "ids": rows.ids, "parts": parts, "groups": rows.groups, "boxes": rows.boxes}
+    return {"images": pixels} | {name: array for name, array in known.items() if array is not None}
 
 
-def table_columns(rows: ImageSet) -> dict[str, list[Any]]:
+def _table_columns(rows: ImageSet) -> dict[str, list[Any]]:
     """What a table says of each row, beside its pixels or its path."""
     columns: dict[str, list[Any]] = {"id": [inert(str(name)) for name in rows.ids.tolist()]}
     if rows.classes:
@@ -102,35 +92,28 @@ def table_columns(rows: ImageSet) -> dict[str, list[Any]]:
     return columns
 
 
-@contextmanager
-def csv_writer(path: Path) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
-    """Yields the function that writes rows."""
+def _write_table(path: Path, rows: Iterable[Iterable[Any]]) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        yield csv.writer(file, lineterminator="\n").writerows
+        csv.writer(file, lineterminator="\n").writerows(rows)
 
 
-def _write_csv(path: Path, chunks: Iterator[Batch]) -> None:
-    with csv_writer(path) as write_rows:
-        for number, (rows, images) in enumerate(chunks):
-            columns, values = table_columns(rows), flat(images)
-            if images.ndim == 4 and images.shape[1] != images.shape[2]:
-                raise InputError("a pixel CSV cannot record the shape of oblong images", "write .npz or a folder")
-            if number == 0:
-                write_rows([[*columns, *(f"pixel{index}" for index in range(values.shape[1]))]])
-            write_rows([*cells, *pixels.tolist()] for *cells, pixels in zip(*columns.values(), values, strict=True))
+def _pixel_rows(batches: Iterator[Batch]) -> Iterator[list[Any]]:
+    for number, (rows, images) in enumerate(batches):
+        columns, values = _table_columns(rows), flat(images)
+        if images.ndim == 4 and images.shape[1] != images.shape[2]:
+            raise InputError("a pixel CSV cannot record the shape of oblong images", "write .npz or a folder")
+        if number == 0:
+            yield [*columns, *(f"pixel{index}" for index in range(values.shape[1]))]
+        yield from ([*cells, *pixels.tolist()] for *cells, pixels in zip(*columns.values(), values, strict=True))
 
 
-def _write_folder(path: Path, chunks: Iterable[ImageSet], from_bytes: bool) -> None:
-    folder = ImageFolder(path, from_bytes=from_bytes)
-    with csv_writer(path / _MANIFEST) as write_rows:
-        for number, images in enumerate(filter(len, chunks)):
-            columns = table_columns(images)
-            if number == 0:
-                write_rows([["path", *columns]])
-            write_rows(zip(folder.add(images), *columns.values(), strict=True))
-
-
-_NAME_IN_FOLDER = "split"
+def _manifest_rows(folder: ImageFolder, chunks: Iterable[ImageSet]) -> Iterator[Iterable[Any]]:
+    """Writes the images into the folder as it lists them."""
+    for number, images in enumerate(filter(len, chunks)):
+        columns = _table_columns(images)
+        if number == 0:
+            yield ["path", *columns]
+        yield from zip(folder.add(images), *columns.values(), strict=True)
 
 
 def write_split(output: Output, images: ImageSet, issues: Mapping[int, str]) -> None:
@@ -156,16 +139,14 @@ def write_split(output: Output, images: ImageSet, issues: Mapping[int, str]) -> 
     columns = {
         # A spreadsheet runs =1.png, but not ./=1.png, which leads to the same file.
         "path": [path if inert(path) == path.lstrip() else f"./{path}" for path in paths],
-        **table_columns(images),
+        **_table_columns(images),
         "issue": [inert(issues.get(row, "")) for row in range(len(images))],
     }
     # The table's other columns stay, so that the checks see in the saved split all that they saw in the data.
     others = {name: list(map(inert, cells)) for name, cells in images.columns.items() if name not in SPLIT_COLUMNS}
-    with csv_writer(output.draft / f"{_NAME_IN_FOLDER}.csv" if is_folder else output.draft) as write_rows:
-        write_rows([[*SPLIT_COLUMNS, *map(inert, others)]])
-        write_rows(
-            zip(*(columns.get(name, [""] * len(images)) for name in SPLIT_COLUMNS), *others.values(), strict=True)
-        )
+    rows = zip(*(columns.get(name, [""] * len(images)) for name in SPLIT_COLUMNS), *others.values(), strict=True)
+    table = output.draft / f"{_NAME_IN_FOLDER}.csv" if is_folder else output.draft
+    _write_table(table, [[*SPLIT_COLUMNS, *map(inert, others)], *rows])
 
 
 def _are_bytes(images: ImageSet) -> bool:

@@ -13,7 +13,11 @@ from cvlesson.utils.errors import InputError
 from cvlesson.utils.quoting import SPLIT_COLUMNS
 
 FOLDER = ""  # among an output's allowed suffixes
+MARKER = ".cvlesson"
+SCRATCH_PREFIX = ".cvlesson-"
 _IMAGE_FORMS = (FOLDER, ".npz", ".csv")
+# The system makes these by itself, when a folder is viewed, a script is run or a disk is formatted.
+_SYSTEM_FILES = (".DS_Store", "Thumbs.db", "__pycache__", "lost+found")
 
 Move = tuple[Path, Path]  # from, to
 
@@ -54,6 +58,7 @@ class Outputs:
         self.force = force
         self.inputs = [Path(os.path.realpath(path)) for path in inputs if os.path.exists(path)]  # noqa: PTH110
         self._outputs: list[Output] = []
+        self._keeps_scratch = False
 
     def add(self, path: Path, option: str, suffixes: Sequence[str]) -> Output:
         """Checks an output at once. A file may lie in a folder that was added before it."""
@@ -95,7 +100,7 @@ class Outputs:
                 self._publish()
         finally:
             for output in self._outputs:
-                if output.scratch is not None:
+                if output.scratch is not None and not self._keeps_scratch:
                     shutil.rmtree(output.scratch, ignore_errors=True)
                     output.scratch = None
 
@@ -119,15 +124,11 @@ class Outputs:
                 started += 1
                 source.rename(destination)
         except BaseException:
-            # Should a move back fail too, the scratch folders must stay: they hold the old outputs.
-            scratches = [(output, output.scratch) for output in written]
-            for output in written:
-                output.scratch = None
+            self._keeps_scratch = True  # should a move back fail too, the scratch folders hold the old outputs
             for source, destination in reversed(moves[:started]):
                 if not source.exists():
                     destination.rename(source)
-            for output, scratch in scratches:
-                output.scratch = scratch
+            self._keeps_scratch = False
             raise
 
     def _check_inputs_are_safe(self, output: Output) -> None:
@@ -197,12 +198,6 @@ def _as_bad_input(outputs: Sequence[Output], hint: str) -> Iterator[None]:
 
 def replaces_input(path: Path) -> InputError:
     return InputError(f"writing {path} would replace the input", "name another place; --force does not allow this")
-
-
-MARKER = ".cvlesson"
-SCRATCH_PREFIX = ".cvlesson-"
-# The system makes these by itself, when a folder is viewed, a script is run or a disk is formatted.
-_SYSTEM_FILES = (".DS_Store", "Thumbs.db", "__pycache__", "lost+found")
 
 
 def entries(folder: Path) -> list[Path]:
