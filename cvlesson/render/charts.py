@@ -37,31 +37,20 @@ def png(chart: Chart) -> bytes:
 
 
 def _drawn(chart: Chart, **options: Any) -> bytes:
-    draw = {
-        "curve": _curve,
-        "log-curve": _log_curve,
-        "intervals": _intervals,
-        "matrix": _matrix,
-        "band": _band,
-        "histogram": _histogram,
-    }[chart.kind]
+    draw = {"log-curve": _log_curve, "matrix": _matrix, "band": _band, "histogram": _histogram}.get(chart.kind, _dots)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure((WIDTH, _height(chart)), layout="constrained")
-        draw(figure.subplots(), chart)
+        draw(figure.add_subplot(xlabel=chart.across, ylabel=chart.axis), chart)
         buffer = io.BytesIO()
         figure.savefig(buffer, **options)
     return buffer.getvalue()
 
 
 def _height(chart: Chart) -> float:
-    if chart.kind == "intervals" or (chart.kind == "curve" and not _is_short(chart)):
+    if chart.kind in ("curve", "intervals"):
         return 0.7 + 0.21 * min(len(chart.labels), MOST_LABELS)
     return 4.0 if chart.kind == "matrix" else 2.6
-
-
-def _is_short(chart: Chart) -> bool:
-    return sum(len(label) + 2 for label in chart.labels) <= 64
 
 
 def _ticks(chart: Chart) -> tuple[range, list[str]]:
@@ -71,30 +60,28 @@ def _ticks(chart: Chart) -> tuple[range, list[str]]:
     return places, [text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[-half:]}" for text in labels]
 
 
-def _as_list(axes: Axes, chart: Chart) -> None:
+def _dots(axes: Axes, chart: Chart) -> None:
+    """A row for each label, with its value as a dot. A marked dot is filled, and ringed where it has no interval."""
+    values, *interval = np.array(chart.values).reshape(len(chart.labels), -1).T
+    rows, marked = range(len(values)), list(chart.marked)
+    if interval:
+        axes.axvline(0, color=INK, linewidth=0.8)
+        axes.hlines(rows, interval[0], interval[1], color=ACCENT)
+    else:
+        axes.plot(values[marked], marked, "o", color=INK, markersize=11, fillstyle="none")
+    axes.plot(values, rows, "o", color=ACCENT, markerfacecolor="white", markersize=5)
+    axes.plot(values[marked], marked, "o", color=ACCENT, markersize=5)
     axes.set_yticks(*_ticks(chart))
-    axes.set(xlabel=chart.axis, ylim=(len(chart.labels) - 0.4, -0.6))
+    axes.set(xlabel=chart.axis, ylabel="", ylim=(len(values) - 0.4, -0.6))
     axes.grid(axis="y", color=FAINT, linewidth=0.4)
     axes.locator_params(axis="x", nbins=5)
-
-
-def _curve(axes: Axes, chart: Chart) -> None:
-    points = np.array([range(len(chart.values)), chart.values])
-    if _is_short(chart):
-        axes.set_xticks(*_ticks(chart))
-        axes.set_ylabel(chart.axis)
-    else:
-        points = points[::-1]
-        _as_list(axes, chart)
-    axes.plot(*points, "o-" if _is_short(chart) else "o", color=ACCENT, markersize=4)
-    axes.plot(*points[:, chart.marked], "o", color=INK, markersize=11, fillstyle="none")
 
 
 def _log_curve(axes: Axes, chart: Chart) -> None:
     axes.semilogy(range(1, len(chart.values) + 1), np.maximum(chart.values, 1e-12), color=ACCENT)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("")
-    axes.set(xlabel="component", ylabel=chart.axis)
+    axes.set_xlabel("component")
 
 
 def _band(axes: Axes, chart: Chart) -> None:
@@ -104,7 +91,6 @@ def _band(axes: Axes, chart: Chart) -> None:
     axes.set_xticks(chart.positions, [f"{position:,.0f}" for position in chart.positions])
     axes.minorticks_off()
     axes.grid(axis="y", color=FAINT, linewidth=0.4)
-    axes.set(xlabel=chart.across, ylabel=chart.axis)
 
 
 def _histogram(axes: Axes, chart: Chart) -> None:
@@ -112,16 +98,6 @@ def _histogram(axes: Axes, chart: Chart) -> None:
     axes.stairs(chart.values, edges, fill=True, color=ACCENT)
     for first_above in chart.marked:
         axes.axvline(edges[first_above], color=INK, linestyle="--", linewidth=1)
-    axes.set(xlabel=chart.across, ylabel=chart.axis)
-
-
-def _intervals(axes: Axes, chart: Chart) -> None:
-    deltas, lows, highs = np.array(chart.values).T
-    axes.axvline(0, color=INK, linewidth=0.8)
-    axes.hlines(range(len(deltas)), lows, highs, color=ACCENT)
-    axes.plot(deltas, range(len(deltas)), "o", color=ACCENT, markerfacecolor="white", markersize=5)
-    axes.plot(deltas[list(chart.marked)], chart.marked, "o", color=ACCENT, markersize=5)
-    _as_list(axes, chart)
 
 
 def _matrix(axes: Axes, chart: Chart) -> None:
@@ -139,7 +115,6 @@ def _matrix(axes: Axes, chart: Chart) -> None:
         axes.set_xticks(places, labels, rotation=0 if longest * len(labels) <= 36 else 90, fontsize=size)
         axes.set_yticks(places, labels, fontsize=size)
     axes.set(xlabel=chart.axis, ylabel="true class")
-    if len(counts) <= 20:
-        for row, column in np.argwhere(counts).tolist():
-            colour = "white" if shares[row, column] > 0.5 else INK
-            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=size - 1)
+    for row, column in np.argwhere(counts).tolist():
+        colour = "white" if shares[row, column] > 0.5 else INK
+        axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=size - 1)

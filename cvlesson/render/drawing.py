@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import NamedTuple
 
 import numpy as np
 from rich.color import Color
@@ -22,52 +21,33 @@ HISTOGRAM_BARS, HISTOGRAM_LINES = 64, 5
 Drawing = list[Text]
 
 
-class _Figure(NamedTuple):
-    label: Drawing
-    body: Drawing  # the picture and its caption
-
-    @property
-    def width(self) -> int:
-        return _width(self.label + self.body)
-
-
 def exact(pictures: Sequence[Picture], width: int, *, colour: bool = False) -> Drawing:
     """Labelled pictures side by side, on as many rows as they need. Large ones are shrunk to fit two a row."""
-    if colour:
-        # Enlarge as far as keeps the strip on one row.
-        for side in (ENLARGED, ENLARGED * 2 // 3, 0):
-            rows = _rows([_figure(picture, width, side) for picture in pictures], width)
-            if len(rows) == 1:
-                break
-    else:
-        rows = _rows([_figure(picture, width, None) for picture in pictures], width)
-    lines: Drawing = []
-    for row in rows:
-        height = max(len(figure.label) for figure in row)
-        lines += _side_by_side([label + [Text()] * (height - len(label)) + body for label, body in row])
-    return lines
+    label_lines = max((len(_words(picture.label)) for picture in pictures), default=0)
+    rows: list[list[Drawing]] = []
+    for picture in pictures:
+        pixels, side = picture.pixels, max(picture.pixels.shape[:2])
+        if picture.chars and not colour:
+            body = [Text(printable(line)) for line in picture.chars]
+        elif side > min(MOST_EXACT, width):
+            body = _sketch(pixels, min(MOST_EXACT, (width - GAP) // 2), colour)
+        elif colour:
+            # Enlarged as far as keeps the strip on one row.
+            zoom = max(1, min(ENLARGED, (width + GAP) // len(pictures) - GAP) // side)
+            body = _half_blocks(pixels.repeat(zoom, 0).repeat(zoom, 1))
+        else:
+            body = _ramp(pixels)
+        label = _words(picture.label)
+        figure = [*label, *[Text()] * (label_lines - len(label)), *body, *_words(picture.caption)]
+        if not rows or sum(_width(each) + GAP for each in rows[-1]) + _width(figure) > width:
+            rows.append([])
+        rows[-1].append(figure)
+    return [line for row in rows for line in _side_by_side(row)]
 
 
 def sketches(pictures: Sequence[Picture], width: int, *, colour: bool = False) -> Drawing:
     """The first four pictures, shrunk to fit one row."""
-    return _side_by_side([_sketch(each.pixels, max(1, width // 4 - GAP), colour) for each in pictures[:4]])
-
-
-def ramp(pixels: Array) -> Drawing:
-    """A character a pixel: the value v prints as character ⌊10v / 256⌋."""
-    grey = pixels[..., 0].astype(int) if pixels.shape[2] == 1 else pixels @ np.array([299, 587, 114]) // 1000
-    return [Text("".join(RAMP[index] for index in line)) for line in (grey * len(RAMP) // 256).tolist()]
-
-
-def half_blocks(pixels: Array) -> Drawing:
-    """A coloured character for two pixels, one above the other."""
-    rgb = np.broadcast_to(pixels, (*pixels.shape[:2], 3))
-    colours = [[Color.from_rgb(*pixel) for pixel in line] for line in rgb.tolist()]
-    below: list[Sequence[Color | None]] = [*colours[1::2], [None] * pixels.shape[1]]
-    return [
-        Text.assemble(*(("▀", Style(color=upper, bgcolor=lower)) for upper, lower in zip(*pair, strict=True)))
-        for pair in zip(colours[::2], below, strict=False)
-    ]
+    return _side_by_side([_sketch(each.pixels, width // 4 - GAP, colour) for each in pictures[:4]])
 
 
 def histogram(chart: Chart, width: int) -> Drawing:
@@ -93,45 +73,34 @@ def _bar(height: float) -> str:
     return "#" if height >= 0.5 else "." if height > 0 else " "
 
 
+def _ramp(pixels: Array) -> Drawing:
+    """A character a pixel: the value v prints as character ⌊10v / 256⌋."""
+    grey = pixels[..., 0].astype(int) if pixels.shape[2] == 1 else pixels @ np.array([299, 587, 114]) // 1000
+    return [Text("".join(RAMP[index] for index in line)) for line in (grey * len(RAMP) // 256).tolist()]
+
+
+def _half_blocks(pixels: Array) -> Drawing:
+    """A coloured character for two pixels, one above the other."""
+    rgb = np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    colours = [[Color.from_rgb(*pixel) for pixel in line] for line in rgb.tolist()]
+    return [
+        Text.assemble(*(("▀", Style(color=upper, bgcolor=lower)) for upper, lower in zip_longest(above, below)))
+        for above, below in zip_longest(colours[::2], colours[1::2], fillvalue=())
+    ]
+
+
 def _sketch(pixels: Array, width: int, colour: bool) -> Drawing:
     """Shrunk by averaging whole blocks. A character is about twice as tall as wide."""
-    factor = -(-max(pixels.shape[:2]) // width)
+    factor = -(-max(pixels.shape[:2]) // max(1, width))
     for axis, step in enumerate((factor if colour else 2 * factor, factor)):
         starts = np.arange(0, pixels.shape[axis], step)
         sizes = np.diff(starts, append=pixels.shape[axis]).reshape(-1, *[1] * (2 - axis))
         pixels = np.add.reduceat(pixels, starts, axis, int) // sizes
-    return half_blocks(pixels) if colour else ramp(pixels)
-
-
-def _figure(picture: Picture, width: int, colour_side: int | None) -> _Figure:
-    """In characters, or in colour and enlarged by a whole factor up to `colour_side`."""
-    pixels, side = picture.pixels, max(picture.pixels.shape[:2])
-    if colour_side is None and picture.chars:
-        lines = [Text(printable(line)) for line in picture.chars]
-    elif side > min(MOST_EXACT, width):
-        lines = _sketch(pixels, max(1, min(MOST_EXACT, (width - GAP) // 2)), colour_side is not None)
-    elif colour_side is None:
-        lines = ramp(pixels)
-    else:
-        zoom = max(1, colour_side // side)
-        lines = half_blocks(pixels.repeat(zoom, 0).repeat(zoom, 1))
-    return _Figure(_words(picture.label), lines + _words(picture.caption))
+    return _half_blocks(pixels) if colour else _ramp(pixels)
 
 
 def _words(text: str) -> Drawing:
     return [Text(line) for line in printable_lines(text)] if text else []
-
-
-def _rows(figures: Sequence[_Figure], width: int) -> list[list[_Figure]]:
-    rows: list[list[_Figure]] = []
-    room = 0
-    for figure in figures:
-        if figure.width > room:
-            rows.append([])
-            room = width
-        rows[-1].append(figure)
-        room -= figure.width + GAP
-    return rows
 
 
 def _side_by_side(drawings: Sequence[Drawing]) -> Drawing:

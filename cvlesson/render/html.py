@@ -2,16 +2,17 @@
 
 import re
 from base64 import b64encode
+from bisect import bisect
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cvlesson.render import charts, pixels
-from cvlesson.render.blocks import Block, Chart, Gallery, Problem, Report, Section, Table
+from cvlesson.render.blocks import Block, Gallery, Problem, Report, Section, Table
 from cvlesson.render.formatting import TONES, Grid, grid, printable
-from cvlesson.utils.arrays import Array
 
 MOST_BYTES = 4_800_000  # under the 5 MB that mail and issue trackers take
 PHONE_CHARACTERS = 44  # what a table can hold side by side at 390 pixels
@@ -54,8 +55,8 @@ def environment(*packages: str, budget: Budget = BUDGETS[0]) -> Environment:
         "pieces": lambda text: re.split("(?<=[/_])", text),
         "options": lambda text: re.split(r"(?<![\w-])(--table [a-z_]{1,20}|--[a-z][a-z-]{1,24})", text),
         "tone": lambda text: TONES.get(text, ""),
-        "image_url": lambda image: _image_url(image, budget.side),
-        "chart_url": _chart_url,
+        "image_url": lambda image: _data_url(*pixels.encoded(image, budget.side)),
+        "chart_url": lambda chart: _data_url("image/svg+xml", charts.svg(chart)),
     }
     made.tests |= {"tiny": pixels.is_tiny, "wide": _is_wide}
     return made
@@ -91,20 +92,16 @@ def _has_content(block: Block) -> bool:
 
 
 def _within(block: Block, budget: Budget) -> Block:
-    """A gallery with no more pictures than the budget allows. Only its first strip is ever cut short."""
+    """A gallery with no more pictures than the budget allows: its first strips, or the start of the first."""
     if not isinstance(block, Gallery):
         return block
-    total = sum(len(pictures) for _, pictures in block.strips)
-    if total <= budget.pictures:
+    totals = list(accumulate(len(pictures) for _, pictures in block.strips))
+    if max(totals, default=0) <= budget.pictures:
         return block
-    strips = [(name, pictures[: budget.pictures]) for name, pictures in block.strips[:1]]
-    shown = len(strips[0][1])
-    for name, pictures in block.strips[1:]:
-        if shown + len(pictures) > budget.pictures:
-            break
-        strips.append((name, pictures))
-        shown += len(pictures)
-    return block._replace(strips=strips, caption=f"{block.caption} The first {shown} of {total:,} pictures.".strip())
+    kept = block.strips[: max(1, bisect(totals, budget.pictures))]
+    strips = [(name, pictures[: budget.pictures]) for name, pictures in kept]
+    caption = f"{block.caption} The first {sum(len(pictures) for _, pictures in strips)} of {totals[-1]:,} pictures."
+    return block._replace(strips=strips, caption=caption.strip())
 
 
 def _is_wide(table: Grid) -> bool:
@@ -113,14 +110,6 @@ def _is_wide(table: Grid) -> bool:
         for column in table.columns
     ]
     return sum(longest_words) + 1.5 * len(longest_words) > PHONE_CHARACTERS
-
-
-def _image_url(image: Array, side: int) -> str:
-    return _data_url(*pixels.encoded(image, side))
-
-
-def _chart_url(chart: Chart) -> str:
-    return _data_url("image/svg+xml", charts.svg(chart))
 
 
 def _data_url(media_type: str, content: bytes) -> str:

@@ -3,11 +3,12 @@
 import io
 import textwrap
 from collections.abc import Sequence
+from itertools import accumulate, batched
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from cvlesson.render.blocks import Block, Chart, Gallery, Picture
-from cvlesson.render.formatting import printable, printable_lines
+from cvlesson.render.formatting import printable_lines
 from cvlesson.utils.arrays import Array, Size
 
 TINY = 96  # pixels a side, up to which a picture is stored without loss and enlarged without smoothing
@@ -33,39 +34,34 @@ def encoded(pixels: Array, longest_side: int) -> tuple[str, bytes]:
 
 def sheet(blocks: Sequence[Block]) -> bytes:
     """The galleries and charts among the blocks, one below the other, as a PNG."""
-    rows: list[list[Image.Image]] = []
+    rows: list[Sequence[Image.Image]] = []
     for block in blocks:
-        if isinstance(block, Gallery):
-            body = []
+        if isinstance(block, Chart):
+            from cvlesson.render import charts  # Matplotlib is slow to import
+
+            rows += [[_words(block.title)], [Image.open(io.BytesIO(charts.png(block)))], [_words(block.caption)]]
+        elif isinstance(block, Gallery):
+            rows.append([_words(block.title)])
             for name, pictures in block.strips:
-                body += [*_paragraph(name), *_wrapped([_tile(picture) for picture in pictures])]
-        elif isinstance(block, Chart):
-            from cvlesson.render import charts
-
-            body = [[Image.open(io.BytesIO(charts.png(block)))]]
-        else:
-            continue
-        rows += [*_paragraph(block.title), *body, *_paragraph(block.caption)]
-    heights = [max(part.height for part in row) + _GAP // 2 for row in rows]
-    width = max((sum(part.width + _GAP for part in row) for row in rows), default=0)
-    page = Image.new("RGB", (width + _GAP, sum(heights) + 2 * _GAP), "white")
-    top = _GAP
-    for row, height in zip(rows, heights, strict=True):
-        left = _GAP
-        for part in row:
-            page.paste(part, (left, top))
-            left += part.width + _GAP
-        top += height
-    return _saved(page, "PNG")
+                tiles = [_tile(picture) for picture in pictures]
+                across = _SHEET_WIDTH // max((tile.width + _GAP for tile in tiles), default=1)
+                rows += [[_words(name)], *batched(tiles, max(1, across), strict=False)]
+            rows.append([_words(block.caption)])
+    return _saved(ImageOps.expand(_laid_out(rows, _GAP), _GAP, "white"), "PNG")
 
 
-def _paragraph(text: str) -> list[list[Image.Image]]:
-    return [[_words(*textwrap.wrap(printable(text), _TEXT_WIDTH))]] if text.strip() else []
-
-
-def _wrapped(tiles: Sequence[Image.Image]) -> list[list[Image.Image]]:
-    across = max(1, _SHEET_WIDTH // max((tile.width + _GAP for tile in tiles), default=1))
-    return [list(tiles[first : first + across]) for first in range(0, len(tiles), across)]
+def _laid_out(rows: Sequence[Sequence[Image.Image]], gap: int) -> Image.Image:
+    """Each row from left to right, below the one before. An empty line of text takes no room."""
+    places, top = [], 0
+    for row in rows:
+        lefts = accumulate((part.width + gap for part in row), initial=0)
+        places += [(part, left, top) for part, left in zip(row, lefts, strict=False)]
+        if height := max(part.height for part in row):
+            top += height + gap // 2
+    page = Image.new("RGB", (max((left + part.width for part, left, _ in places), default=0), top), "white")
+    for part, left, top in places:
+        page.paste(part, (left, top))
+    return page
 
 
 def _tile(picture: Picture) -> Image.Image:
@@ -74,14 +70,11 @@ def _tile(picture: Picture) -> Image.Image:
     image = _image(picture.pixels.repeat(zoom, 0).repeat(zoom, 1))
     image = image.resize(Size(*image.size).within(min(2 * _TILE, _TILE * max(image.size) // image.height)))
     image = ImageOps.expand(image, 1, "silver")  # so that a white picture has an edge
-    label = _words(*filter(None, printable_lines(f"{picture.label}\n{picture.caption}")))
-    tile = Image.new("RGB", (max(image.width, label.width), image.height + label.height), "white")
-    tile.paste(image)
-    tile.paste(label, (0, image.height))
-    return tile
+    return _laid_out([[image], [_words(picture.label)], [_words(picture.caption)]], 0)
 
 
-def _words(*lines: str) -> Image.Image:
+def _words(text: str) -> Image.Image:
+    lines = [piece for line in printable_lines(text) for piece in textwrap.wrap(line, _TEXT_WIDTH)]
     font = ImageFont.load_default(13)
     image = Image.new("RGB", (int(max(map(font.getlength, lines), default=0)) + 1, _LINE * len(lines)), "white")
     for number, line in enumerate(lines):

@@ -1,10 +1,11 @@
 """A report in a terminal: its blocks in order, then its summary, cut to fit one screen."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile
 
 from rich import box
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text as RichText
@@ -16,11 +17,13 @@ from cvlesson.utils.errors import Note, counted
 
 MOST_ROWS = 20  # of a table, without --details
 WIDEST_TEXT = 88  # longer lines are hard to read
+LINES, COLUMNS = 60, 80  # of the screen that a summary and its warnings must fit
+MOST_WARNING_LINES = 9
 _NARROWEST = 24  # a longer cell may wrap, sooner than its table is cut in two
 _GAP = 2
 _STYLES = {"good": "green", "bad": "red", "doubtful": "yellow"}
 
-Paragraph = list[RenderableType]
+Paragraph = Sequence[RenderableType]
 
 
 def new_console(*, stderr: bool = False) -> Console:
@@ -47,15 +50,15 @@ def _paragraphs(report: Report, console: Console, ascii_only: bool, details: boo
             opening += _prose(section.text, width)
             # A title with no text of its own stands right above the first block.
             drawn = [paragraph for block in blocks if (paragraph := _block(block, width, colour, most_rows))]
-            yield from [opening, *drawn] if section.text or not drawn else [opening + drawn[0], *drawn[1:]]
+            yield from [opening, *drawn] if section.text or not drawn else [[*opening, *drawn[0]], *drawn[1:]]
     if details or not report.summary_only:
         yield [line for note in report.notes if note.level == "info" for line in _prose(note.text, width, "dim")]
     if not report.narrative:
-        yield [RichText(*line) for line in summary_lines(report, min(width, WIDEST_TEXT))]
+        yield _summary(report, width)
 
 
 def _block(block: Block, width: int, colour: bool, most_rows: int | None) -> Paragraph:
-    body: Paragraph = []
+    body: list[RenderableType] = []
     match block:
         case Text():
             return _prose(block.text, width)
@@ -75,8 +78,15 @@ def _block(block: Block, width: int, colour: bool, most_rows: int | None) -> Par
     return [*_prose(block.title, width, "bold"), *body, *_prose(block.caption, width, "dim")] if body else []
 
 
-def _prose(text: str, width: int, style: str = "") -> Paragraph:
-    return [RichText(line, style) for line in wrapped(text, min(width, WIDEST_TEXT))]
+def _prose(text: str, width: int, style: str = "", bullet: str = "") -> list[RichText]:
+    """Wrapped at spaces alone, so that paths and options stay whole and can be copied."""
+    lines: list[str] = []
+    for word in printable(text).split():
+        if lines and cell_len(f"{lines[-1]} {word}") <= min(width, WIDEST_TEXT):
+            lines[-1] += f" {word}"
+        else:
+            lines.append((" " * len(bullet) if lines else bullet) + word)
+    return [RichText(line, style) for line in lines]
 
 
 def _table(columns: Sequence[Column], width: int) -> RichTable:
@@ -116,118 +126,70 @@ def _least_width(columns: Sequence[Column]) -> int:
     return total
 
 
-LINES, COLUMNS = 60, 80
-MOST_WARNING_LINES = 9
-LONGEST_POINT = 4 * COLUMNS - 20  # columns; only very long class or file names make a sentence longer
-_LABEL = len("warning: ")
-
-
-class Line(NamedTuple):
-    text: str
-    style: str = ""
-
-
-def wrapped(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
-    """Paths and options stay whole, so that they can be copied."""
-    lines: list[str] = []
-    for word in printable(text).split():
-        if lines and cell_len(f"{lines[-1]} {word}") <= width:
-            lines[-1] += f" {word}"
-        else:
-            lines.append((rest if lines else first) + word)
-    return lines
-
-
-def summary_lines(report: Report, width: int) -> list[Line]:
+def _summary(report: Report, width: int) -> list[RichText]:
     """The summary and the next commands, with an empty line before each heading."""
-    lines: list[Line] = []
-    for topic in report.topics:
-        if topic.title:
-            lines += [Line("")] if lines else []
-            lines.append(Line(printable(topic.title), "bold"))
-        lines += _topic_lines(topic, width)
-    if not report.topics:
-        lines += [Line(text) for sentence in report.summary for text in wrapped(sentence, width)]
+    lines: list[RichText] = []
+    for title, points in report.topics or [Topic("", report.summary)]:
+        if title:
+            lines += [RichText(), RichText(printable(title), "bold")]
+        for number, point in enumerate(points, 1):
+            if isinstance(point, Problem):
+                lines += _prose(point.text, width, "yellow", f"{number:2}. ")
+                lines += _prose(point.action, width, bullet="    ")
+            else:
+                lines += _prose(point, width, bullet="  - " if title else "")
     if report.next_commands:
-        lines += [Line("")] if lines else []
-        lines += [Line("Next", "bold"), *(Line(f"  {printable(command)}") for command in report.next_commands)]
-    return lines
+        lines += [RichText(), RichText("Next", "bold")]
+        lines += [RichText(f"  {printable(command)}") for command in report.next_commands]
+    return list(dropwhile(lambda line: not line, lines))
 
 
 def fitted(report: Report) -> Report:
     """The report with no more of its summary and warnings than fit one screen. What is left out is counted."""
     if not report.topics:
         return report
-    notes = _first_warnings(report.other_notes)
-    room = LINES - sum(_height(note.text, _LABEL) for note in notes if note.level == "warning")
-    shortened = [topic._replace(points=[_shortened(point) for point in topic.points]) for topic in report.topics]
-    heights = [[_height_of(_topic_lines(t._replace(points=[p]), COLUMNS)) for p in t.points] for t in shortened]
-    frame = report._replace(topics=[Topic(topic.title, []) for topic in shortened])
-    room -= _height_of(summary_lines(frame, COLUMNS)) + 1  # an empty line follows the opening ones
-
-    def claim(index: int) -> tuple[bool, float]:
-        """A topic's first point goes last. Problems matter most, so they get three times the room of any other."""
-        weight = 3 if isinstance(shortened[index].points[0], Problem) else 1
-        return len(heights[index]) > 1, sum(heights[index]) / weight
-
-    while sum(map(sum, heights)) > room:
-        reducible = [index for index, topic in enumerate(shortened) if topic.title and heights[index]]
-        if not reducible:
-            break
-        heights[max(reducible, key=claim)].pop()
-    return report._replace(topics=list(map(_first_points, shortened, map(len, heights))), notes=notes)
+    report = report._replace(notes=_first_warnings(report.other_notes))
+    room = LINES - _warning_rows(report.notes)
+    # The headings take turns to add a point. Problems matter most, so they get three turns to any other's one.
+    turns = sorted(
+        (place / (3 if isinstance(point, Problem) else 1), index, place)
+        for index, topic in enumerate(report.topics)
+        for place, point in enumerate(topic.points)
+    )
+    counts = [0 if topic.title else len(topic.points) for topic in report.topics]
+    for _, index, place in turns:
+        if counts[index] == place:
+            counts[index] += 1
+            if _rows(line.plain for line in _summary(_first_points(report, counts), COLUMNS)) > room:
+                counts[index] -= 1
+    return _first_points(report, counts)
 
 
-def _topic_lines(topic: Topic, width: int) -> list[Line]:
-    lines = []
-    for number, point in enumerate(topic.points, 1):
-        if isinstance(point, Problem):
-            lines += [Line(text, "yellow") for text in wrapped(point.text, width, f"{number:2}. ", "    ")]
-            lines += [Line(text) for text in wrapped(point.action, width, "    ", "    ")]
-        else:
-            lines += [Line(text) for text in wrapped(point, width, *(("  - ", "    ") if topic.title else ()))]
-    return lines
-
-
-def _first_points(topic: Topic, count: int) -> Topic:
-    more = len(topic.points) - count
-    title = f"{topic.title} ({more:,} more with --details)" if more else topic.title
-    return Topic(title, topic.points[:count])
+def _first_points(report: Report, counts: Sequence[int]) -> Report:
+    topics = []
+    for (title, points), count in zip(report.topics, counts, strict=True):
+        more = f" ({len(points) - count:,} more with --details)" if count < len(points) else ""
+        topics.append(Topic(title + more, points[:count]))
+    return report._replace(topics=topics)
 
 
 def _first_warnings(notes: Sequence[Note]) -> list[Note]:
     """Failed gates are never left out."""
     gates = [note for note in notes if note.code == "gate"]
-    warnings = [
-        note._replace(text=_short(note.text)) for note in notes if note.level == "warning" and note not in gates
-    ]
+    warnings = [note for note in notes if note.level == "warning" and note not in gates]
     kept: list[Note] = []
     for note in warnings:
-        if sum(_height(each.text, _LABEL) for each in (*kept, note)) > MOST_WARNING_LINES:
-            more = counted(len(warnings) - len(kept), "more warning")
-            kept.append(Note("warning", "more", f"--details shows {more}."))
-            break
-        kept.append(note)
+        if _warning_rows([*kept, note]) <= MOST_WARNING_LINES:
+            kept.append(note)
+    if more := len(warnings) - len(kept):
+        kept.append(Note("warning", "more", f"--details shows {counted(more, 'more warning')}."))
     return [*(note for note in notes if note.level == "info"), *kept, *gates]
 
 
-def _shortened(point: str | Problem) -> str | Problem:
-    return (
-        _short(point)
-        if isinstance(point, str)
-        else point._replace(text=_short(point.text), action=_short(point.action))
-    )
+def _warning_rows(notes: Sequence[Note]) -> int:
+    return _rows(f"warning: {printable(note.text)}" for note in notes if note.level == "warning")
 
 
-def _short(text: str) -> str:
-    text = printable(text)
-    return text if cell_len(text) <= LONGEST_POINT else set_cell_size(text, LONGEST_POINT - 3) + "..."
-
-
-def _height_of(lines: Sequence[Line]) -> int:
-    return sum(_height(line.text) for line in lines)
-
-
-def _height(text: str, indent: int = 0) -> int:
-    """Rows of the screen that a line fills where the terminal folds it."""
-    return max(1, -(-(indent + cell_len(text)) // COLUMNS))
+def _rows(lines: Iterable[str]) -> int:
+    """Of the screen, where the terminal folds the long lines."""
+    return sum(max(1, math.ceil(cell_len(line) / COLUMNS)) for line in lines)

@@ -6,6 +6,7 @@ import json
 import re
 
 from cvlesson.render.blocks import SCHEMA, Block, Code, Gallery, Problem, Report, Table, Text, Topic, tables_in
+from cvlesson.render.drawing import exact
 from cvlesson.render.formatting import column_names, grid, printable
 from cvlesson.utils.quoting import inert
 
@@ -47,9 +48,8 @@ def as_markdown(report: Report) -> str:
         topics = report.topics or [Topic("", report.summary)]
         parts += [*(part for topic in topics for part in _topic(topic)), *next_steps]
     parts += [f"> **Warning:** {_escaped(note.text)}" for note in report.other_notes if note.level == "warning"]
-    most_rows = (
-        MOST_ROWS if len(report.tables) > 1 else None
-    )  # a table that was asked for by name comes alone, and whole
+    # A table that was asked for by name comes alone, and whole.
+    most_rows = MOST_ROWS if len(report.tables) > 1 else None
     for section in report.sections:
         body = [_escaped(section.text), *(part for block in section.blocks for part in _block(block, most_rows))]
         if any(body):
@@ -85,8 +85,6 @@ def _block(block: Block, most_rows: int | None) -> list[str]:
             lines = "\n".join(f"| {' | '.join(line)} |" for line in zip(*cells, strict=True))
             return [_heading("###", block.title), lines, _escaped(caption)] if lines else []
         case Gallery(exact=True):
-            from cvlesson.render.drawing import exact
-
             parts = [_heading("###", block.title)]
             for name, pictures in block.strips:
                 parts += [_escaped(name), _fenced(*(line.plain for line in exact(pictures, DRAWING_WIDTH)))]
