@@ -14,6 +14,10 @@ from cvlesson.report.wording import Part
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, UNUSED, Row
 from cvlesson.utils.errors import a_few
 
+SAMPLES, SAMPLED_CLASSES = 4, 12
+COMMON_SIZES = 5
+SAMPLE_SIDE = 160  # pixels; these give an impression, and are evidence of nothing
+
 
 class Tally:
     """Counts images as they pass, so that a stream can be described without being kept."""
@@ -83,11 +87,6 @@ def described(repeats: Sequence[Row], balanced_baseline: float | None = None) ->
 def _mean_of(values: Iterable[Any]) -> float | None:
     known = [value for value in values if value is not None]
     return stats.mean(known) if known else None
-
-
-SAMPLES, SAMPLED_CLASSES = 4, 12
-COMMON_SIZES = 5
-SAMPLE_SIDE = 160  # pixels; these give an impression, and are evidence of nothing
 
 
 def overview(dataset: Dataset) -> Part:

@@ -22,6 +22,8 @@ from cvlesson.utils.value_range import ValueRange
 
 PREVIEWS = 3  # of a random transform
 WINDOW = 12  # pixels a side whose values are printed: as many as fit 80 columns
+EXAMPLES, MOST_CLASSES = 3, 40
+DECOMPOSED = 1000  # training images; the figures need no more
 
 
 def show_image(
@@ -95,23 +97,13 @@ def _table(name: str, channel: str | None, title: str, lines: dict[int, dict[int
 def _row(one: ImageSet) -> Row:
     assert one.splits is not None
     label = int(one.labels[0])
-    row: Row = {
-        "id": one.ids.tolist()[0],
-        "label": None,
-        "label_index": None,
-        "part": None,
-        "values": int(one.shapes.prod()) * one.channels,
-    }
+    row: Row = {"id": one.ids.tolist()[0], "label": None, "label_index": None, "part": None}
     if one.classes:
         row |= {"label": one.classes[label], "label_index": label, "part": SPLIT_NAMES[one.splits[0]]}
+    row["values"] = int(one.shapes.prod()) * one.channels
     if one.boxes is not None:
         row |= dict(zip(("top", "left", "height", "width"), one.boxes[0].tolist(), strict=True))
     return row
-
-
-EXAMPLES, MOST_CLASSES = 3, 40
-COMPONENTS = (2, 8, 32, 128)  # that the examples are rebuilt from
-DECOMPOSED = 1000  # training images; the figures need no more
 
 
 def pipeline_steps(dataset: Dataset, pipeline: Pipeline) -> list[Block]:
@@ -128,28 +120,22 @@ def structure(dataset: Dataset) -> Part:
     """Class means, the eigenvalue spectrum, eigenimages, and images rebuilt from a few of them."""
     fitter = dataset.evaluator.fitter
     train = fitter.train.take(splitting.sample(fitter.train, DECOMPOSED, dataset.seed))
-    pixels, value_range = cached_pixels(fitter.entering(Pipeline.of(()), train)), train.value_range
+    pixels = cached_pixels(fitter.entering(Pipeline.of(()), train))
     present = np.unique(train.labels)[:MOST_CLASSES]
     means = np.array([pixels[train.labels == label].mean(axis=0, dtype=float) for label in present])
     stretch = ValueRange(float(means.min()), float(means.max()))
     class_means = [picture(train.classes[label], mean, stretch) for label, mean in zip(present, means, strict=True)]
 
     sample = Sample(pixels)
-    shares, axes = stages.variance_shares(sample), sample.spectrum.axes
-    projection = Projection(sample.mean, axes=axes)
-    rebuilt = []
-    for row in _examples(train):
-        pictures = [picture("all", pixels[row], value_range)]
-        for count in sorted({min(count, len(shares)) for count in COMPONENTS}):
-            pictures.append(picture(f"pca:{count}", stages.rebuilt(projection, pixels[[row]], count), value_range))
-        rebuilt.append((train.classes[train.labels[row]], pictures))
-    needed = min(len(shares), int(np.searchsorted(np.cumsum(shares), 0.95)) + 1)
-    caption = f"{needed} components hold 95% of the variance of {len(sample.values):,} training images."
+    shares = stages.variance_shares(sample)
+    count = min(len(shares), int(np.searchsorted(np.cumsum(shares), 0.95)) + 1)  # that hold 95% of the variance
+    projection = Projection(sample.mean, axes=sample.spectrum.axes[:, :count])
+    examples = [(train.classes[train.labels[row]], pixels[row]) for row in _examples(train)]
     blocks: list[Block] = [
         Gallery("Class means", [("", class_means)], "Stretched together to the full range."),
-        stages.eigenvalues(shares, caption),
-        Gallery("Leading eigenimages", [("", stages.eigenimages(axes, pixels.shape[1:], shares))]),
-        Gallery("Images rebuilt from their leading components", rebuilt),
+        stages.spectrum(f"pca:{count}", count, sample),
+        stages.eigenimages(f"pca:{count}", projection, pixels.shape[1:], sample),
+        stages.rebuilt(projection, examples, train.value_range),
     ]
     return Part("structure", blocks)
 

@@ -1,6 +1,7 @@
 """One image at each stage of a pipeline, with what the stages chose or learned."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +32,15 @@ class Passage(NamedTuple):
     after: Images
 
     @property
-    def has_components(self) -> bool:
-        """Whether the stage projects whole images onto eigenimages."""
-        projection = self.stage.projection
-        return projection is not None and projection.axes is not None and self.before.ndim == 4
+    def projection(self) -> Projection | None:
+        """What the stage learned from whole images, which can be drawn."""
+        return self.stage.projection if self.before.ndim == 4 else None
+
+    @property
+    def input_range(self) -> ValueRange:
+        """The scale that the stage's input is drawn on."""
+        value_range = self.stage.value_range
+        return _symmetric(self.before) if value_range.black < 0 and value_range != STANDARD else value_range
 
 
 def stages(fitter: Fitter, image: ImageSet, pipeline: Pipeline, title: str = "") -> list[Block]:
@@ -42,16 +48,20 @@ def stages(fitter: Fitter, image: ImageSet, pipeline: Pipeline, title: str = "")
     recipe = fitter.recipe(pipeline)
     original, passages = walk(recipe, image)
     blocks: list[Block] = [Gallery(title, [("", strip(original, passages))], exact=True)]
-    blocks += [otsu_histogram(each) for each in passages if each.stage.call.name == "otsu"]
-    fitted = [each for each in passages if each.stage.projection and each.before.ndim == 4]
-    if fitted:
-        blocks.append(_mean_image(fitted[0]))
-    for each in fitted:
-        if each.has_components:
+    blocks += [_otsu_histogram(each) for each in passages if each.stage.call.name == "otsu"]
+    fitted = [(each, each.projection) for each in passages if each.projection]
+    for (stage, before, _), projection in fitted[:1]:
+        mean = shrunk(picture("", projection.mean.reshape(before.shape[1:]), stage.value_range))
+        blocks.append(_in_terminal(Gallery(f"The mean training image, which {stage.call} subtracts", [("", [mean])])))
+    for each, projection in fitted:
+        if projection.axes is not None:
             earlier = recipe.stages[: next(n for n, stage in enumerate(recipe.stages) if stage is each.stage)]
             # A saved recipe keeps its eigenimages, but not the images that they came from.
-            train = None if pipeline.fitted else fitter.preprocessed(Pipeline.of([stage.call for stage in earlier]))
-            blocks += _components(each, None if train is None else Sample(train))
+            train = None if pipeline.fitted else Sample(fitter.preprocessed(Pipeline.of([s.call for s in earlier])))
+            name = str(each.stage.call)
+            blocks += [] if train is None else [spectrum(name, projection.axes.shape[1], train)]
+            blocks.append(_in_terminal(eigenimages(name, projection, each.before.shape[1:], train)))
+            blocks.append(rebuilt(projection, [("", each.before[0])], each.input_range))
     return blocks
 
 
@@ -71,10 +81,10 @@ def walk(recipe: Recipe, image: ImageSet) -> tuple[Picture, list[Passage]]:
 
 
 def strip(original: Picture, passages: list[Passage]) -> list[Picture]:
-    return [original, *(shrunk(shown) for passage in passages for shown in _pictures(passage))]
+    return [original, *(shrunk(_picture(passage)) for passage in passages)]
 
 
-def otsu_histogram(passage: Passage) -> Chart:
+def _otsu_histogram(passage: Passage) -> Chart:
     """The threshold is read off the step's own result: it is the brightest value that became background."""
     grey = imaging.luma(passage.before).ravel().astype(float)
     is_whole = passage.before.dtype == np.uint8 or np.array_equal(passage.before, np.rint(passage.before))
@@ -103,91 +113,74 @@ def variance_shares(sample: Sample) -> Array:
     return variances[:rank] / (variances.sum() or 1)
 
 
-def eigenvalues(shares: Array, caption: str) -> Chart:
+def spectrum(name: str, count: int, train: Sample) -> Chart:
+    shares = variance_shares(train)
+    held = f"The {count:,} components of {name} hold {shares[:count].sum():.0%} of the variance"
+    caption = f"{held} of {len(train.values):,} training images."
     return Chart("log-curve", "Eigenvalues", "share of variance", (), shares[:MOST_EIGENVALUES].tolist(), (), caption)
 
 
-def eigenimages(axes: Array, shape: tuple[int, ...], shares: Array | None) -> list[Picture]:
+def eigenimages(name: str, projection: Projection, shape: tuple[int, ...], train: Sample | None) -> Gallery:
     """Mid-grey is zero, so that both signs show."""
-    count = min(EIGENIMAGES, axes.shape[1] if shares is None else min(axes.shape[1], len(shares)))
-    labels = [f"{n + 1}" if shares is None else f"{n + 1}: {shares[n]:.1%}" for n in range(count)]
-    return [_signed(label, axes[:, n].reshape(shape)) for n, label in enumerate(labels)]
-
-
-def rebuilt(projection: Projection, image: Images, count: int) -> Array:
-    """The image from its first `count` components alone."""
     assert projection.axes is not None
-    leading = Projection(projection.mean, axes=projection.axes[:, :count])
-    return leading.rebuild(leading(image)).reshape(image.shape[1:])
-
-
-def _pictures(passage: Passage) -> list[Picture]:
-    stage, before, after = passage
-    name, projection = str(stage.call), stage.projection
-    if after.ndim == 4:
-        size = f"{after.shape[2]}x{after.shape[1]}" if after.shape[1:3] != before.shape[1:3] else ""
-        if projection and stage.output_range != STANDARD:
-            return [_signed(name, after[0])._replace(caption="grey is 0")]
-        known_range = stage.output_range if stage.call.operation.is_built_in else None
-        return [picture(name, after[0], known_range)._replace(caption=size)]
-    if not passage.has_components:
-        side = math.isqrt(after.size - 1) + 1
-        grid = np.pad(after[0], (0, -after.size % side), "minimum").reshape(-1, side, 1)
-        return [picture(name, grid, None)._replace(caption=f"{after.size:,} values")]
-    assert projection is not None and projection.axes is not None
-    if projection.scale is None:
-        return [_like_input(name, rebuilt(projection, before, after.size), passage)._replace(caption="rebuilt")]
-    # Undoing the scaling would draw the same picture as PCA. Left in, it shows what whitening does.
-    whitened = (flat(after) @ projection.axes.T).reshape(before.shape[1:])
-    return [_signed(name, whitened)._replace(caption="equal weights")]
-
-
-def _mean_image(passage: Passage) -> Gallery:
-    stage = passage.stage
-    assert stage.projection is not None
-    mean = picture("", stage.projection.mean.reshape(passage.before.shape[1:]), stage.value_range)
-    return _learned(f"The mean training image, which {stage.call} subtracts", [mean])
-
-
-def _components(passage: Passage, train: Sample | None) -> list[Block]:
-    stage, before, _ = passage
-    projection = stage.projection
-    assert projection is not None and projection.axes is not None
-    count, shares = projection.axes.shape[1], None
+    labels = [str(n + 1) for n in range(min(EIGENIMAGES, projection.axes.shape[1]))]
     caption = "Eigenimages are the patterns in which the training images differ most."
-    blocks: list[Block] = []
     if train is not None:
-        shares = variance_shares(train)
-        held = f"The {count:,} components of {stage.call} hold {shares[:count].sum():.0%} of the variance"
-        blocks.append(eigenvalues(shares, f"{held} of {len(train.values):,} training images."))
-        first = ", ".join(f"{share:.1%}" for share in shares[: min(count, 4)])
-        caption += f" Their eigenvalues, the shares of the variance that they hold, begin {first}."
+        shares = [f"{share:.1%}" for share in variance_shares(train)[: len(labels)]]
+        labels = [f"{n}: {share}" for n, share in enumerate(shares, 1)]
+        caption += f" Their eigenvalues, the shares of the variance that they hold, begin {', '.join(shares[:4])}."
     if projection.scale is not None:
         caption += (
             " Whitening divides each component by the root of its eigenvalue, so that faint patterns count as much as "
             "strong ones."
         )
-    leading = eigenimages(projection.axes, before.shape[1:], shares)
-    counts = sorted({min(count, each) for each in (1, 4, 16, count)})
-    versions = [shrunk(_like_input(f"from {each}", rebuilt(projection, before, each), passage)) for each in counts]
-    return [
-        *blocks,
-        _learned(f"The leading eigenimages of {stage.call}", leading, caption),
-        Gallery("The image rebuilt from its leading components, as PCA keeps it", [("", versions)]),
+    pictures = [shrunk(_signed(label, projection.axes[:, n].reshape(shape))) for n, label in enumerate(labels)]
+    return Gallery(f"The leading eigenimages of {name}", [("", pictures)], caption)
+
+
+def rebuilt(projection: Projection, images: Sequence[tuple[str, Array]], value_range: ValueRange) -> Gallery:
+    """Each named image from 1, 4, 16 and all of the projection's components."""
+    assert projection.axes is not None
+    most = projection.axes.shape[1]
+    counts = sorted({min(most, count) for count in (1, 4, 16, most)})
+    strips = [
+        (name, [shrunk(picture(f"from {n}", _from_leading(projection, image, n), value_range)) for n in counts])
+        for name, image in images
     ]
+    return Gallery("Rebuilt from the leading components, as PCA keeps them", strips)
 
 
-def _learned(title: str, pictures: list[Picture], caption: str = "") -> Gallery:
+def _from_leading(projection: Projection, image: Array, count: int) -> Array:
+    assert projection.axes is not None
+    leading = Projection(projection.mean, axes=projection.axes[:, :count])
+    return leading.rebuild(leading(image[None])).reshape(image.shape)
+
+
+def _picture(passage: Passage) -> Picture:
+    stage, before, after = passage
+    name, projection = str(stage.call), passage.projection
+    if after.ndim == 4:
+        size = f"{after.shape[2]}x{after.shape[1]}" if after.shape[1:3] != before.shape[1:3] else ""
+        if projection and stage.output_range != STANDARD:
+            return _signed(name, after[0])._replace(caption="grey is 0")
+        known_range = stage.output_range if stage.call.operation.is_built_in else None
+        return picture(name, after[0], known_range)._replace(caption=size)
+    if projection is None or projection.axes is None:
+        side = math.isqrt(after.size - 1) + 1
+        grid = np.pad(after[0], (0, -after.size % side), "minimum").reshape(-1, side, 1)
+        return picture(name, grid, None)._replace(caption=f"{after.size:,} values")
+    if projection.scale is None:
+        image = _from_leading(projection, before[0], after.size)
+        return picture(name, image, passage.input_range)._replace(caption="rebuilt")
+    # Undoing the scaling would draw the same picture as PCA. Left in, it shows what whitening does.
+    whitened = (flat(after) @ projection.axes.T).reshape(before.shape[1:])
+    return _signed(name, whitened)._replace(caption="equal weights")
+
+
+def _in_terminal(gallery: Gallery) -> Gallery:
+    _, pictures = gallery.strips[0]
     is_small = max(pictures[0].pixels.shape[:2]) <= MOST_EXACT_SIDE
-    return Gallery(title, [("", [shrunk(each) for each in pictures])], caption, exact=is_small, sketch=not is_small)
-
-
-def _like_input(label: str, image: Array, passage: Passage) -> Picture:
-    """On the scale that the stage's input was drawn on."""
-    value_range = passage.stage.value_range
-    if value_range.black < 0 and value_range != STANDARD:
-        value_range = _symmetric(passage.before)
-    return picture(label, image, value_range)
+    return gallery._replace(exact=is_small, sketch=not is_small)
 
 
 def _signed(label: str, image: Array) -> Picture:
