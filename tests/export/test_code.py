@@ -10,7 +10,6 @@ import pytest
 from PIL import Image
 from samples import arrows
 
-from cvlesson.export.code import as_code
 from cvlesson.ops.augmentation import Augmentation, is_random
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.policy import NetworkInput, Policy
@@ -37,12 +36,14 @@ SWAP = move("vflip", 0.5, ((0, 2), (2, 0)), (1,))
 
 
 @pytest.fixture
-def exported(tmp_path, monkeypatch):
-    """Saves a policy's code and imports it, as a user does. `on_array` is `augment` for an H×W×C array."""
+def exported(cli, tmp_path, monkeypatch):
+    """Exports a saved policy's code and imports it, as a user does. `on_array` is `augment` for an H×W×C array."""
 
     def load(policy, library):
         path = tmp_path / f"exported_{len(list(tmp_path.iterdir()))}.py"
-        path.write_text(as_code(policy, library), encoding="ascii")
+        policy.save(path.with_suffix(".json"))
+        cli("augment --export", library, "--policy", path.with_suffix(".json"), "--save", path)
+        assert path.read_bytes().isascii()
         module = importlib.util.module_from_spec(spec := importlib.util.spec_from_file_location(path.stem, path))
         monkeypatch.setitem(sys.modules, path.stem, module)
         spec.loader.exec_module(module)

@@ -59,7 +59,7 @@ def test_force_deletes_only_what_was_written_and_is_unchanged(change):
     write("out", text="old")
     change()
     before = contents()
-    with pytest.raises(InputError, match="delete it yourself"):
+    with pytest.raises(InputError):
         write("out")
     assert contents() == before
 

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+import cvlesson
 from cvlesson.data.image_set import ImageSet
 from cvlesson.export.images import write_images, write_split
 from cvlesson.export.output import FOLDER, Outputs
@@ -34,7 +35,11 @@ def photos(tmp_path, monkeypatch):
     return replace(load_path(Path("photos")).images, groups=np.array([0, 1, 2, 3, 4, 4]))
 
 
-def saved(name, images, write=lambda output, images: write_split(output, images, SPLITS, {1: "=blurry"}), inputs=()):
+def with_split(output, images):
+    write_split(output, replace(images, splits=SPLITS), {1: "=blurry"})
+
+
+def saved(name, images, write=with_split, inputs=()):
     outputs = Outputs(False, inputs)
     output = outputs.add(Path(name), "--save", (FOLDER, ".csv", ".npz"))
     with outputs.writing():
@@ -151,6 +156,14 @@ def test_every_written_form_reads_back_with_its_split(tmp_path, name):
     back = written(tmp_path / name, images.take(slice(2)), images.take(slice(2, 6)))
     assert np.array_equal(back.pixels(), images.pixels()) and labels(back) == labels(images)
     assert back.splits.tolist() == SPLITS.tolist()
+
+
+def test_an_npz_file_keeps_the_longer_ids_of_the_copies_that_follow_the_originals(cli):
+    cli("augment --try hflip --try rot90:relabel --out copies.npz")
+    images, _ = cvlesson.load_lesson().part("train")
+    with np.load("copies.npz") as stored:
+        assert np.array_equal(stored["images"][: len(images)].reshape(images.shape), images)
+        assert len(set(stored["ids"].tolist())) == len(stored["images"]) > len(images)
 
 
 def test_a_folder_of_the_first_release_reads_back_with_its_split(tmp_path):

@@ -40,8 +40,8 @@ def test_the_page_stays_under_5_mb_and_says_what_it_left_out():
     page = as_html(report_of(*galleries, Table("all", "All", [{"id": LONG_NAME}] * 100_000)))
     assert len(page.encode()) < 5_000_000
     assert len(embedded(page)) >= 3 * 16
-    assert page.count("of 120 pictures") == 3
-    assert "of 100,000 rows" in page
+    notes = " ".join(re.findall(r'<p class="note">(.*?)</p>', page))
+    assert (notes.count(" 120 "), notes.count(" 100,000 ")) == (3, 1)
 
 
 def test_a_sheet_holds_its_charts_below_its_pictures():

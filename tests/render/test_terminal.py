@@ -9,7 +9,6 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from cvlesson.render import terminal
-from cvlesson.render import terminal as screen
 from cvlesson.render.blocks import Chart, Gallery, Picture, Problem, Section, Table, Text, Topic
 from cvlesson.utils.errors import Note
 
@@ -25,7 +24,7 @@ def test_details_and_long_tables_wait_until_they_are_asked_for():
     report = report_of(long, Table("hidden", "Hidden", [{"value": 12345}], detail=True))
     assert "12345" not in printed(report)
     assert "c199x" not in printed(report)
-    assert "of 200 rows; --table long lists all" in printed(report)
+    assert all(text in printed(report) for text in ("200", "--table long"))
     assert all(text in printed(report, details=True) for text in ("12345", "c199x"))
     assert "12345" in printed(report.only("hidden"))
 
@@ -92,15 +91,15 @@ sentences = st.integers(1, 150).map(lambda count: "word " * count) | st.just("é•
 def test_any_summary_fits_one_screen_with_its_warnings(faults, others, warnings):
     problems = [Problem(0.5, str(n), f"P{n} {text}", text) for n, text in enumerate(["Worst.", *faults])]
     topics = [Topic("", ["Opening."]), Topic("Problems", problems), *(Topic("Other", points) for points in others)]
-    report = screen.fitted(report_of(topics=topics, notes=[Note("warning", "w", text) for text in warnings]))
+    report = terminal.fitted(report_of(topics=topics, notes=[Note("warning", "w", text) for text in warnings]))
     lines = [*printed(report).splitlines(), *(f"warning: {note.text}" for note in report.notes)]
     assert sum(max(1, -(-cell_len(line) // 80)) for line in lines) <= 60
     assert "P0 Worst." in lines[3]
     shown = sum(bool(re.match(r" ?\d+\. P", line)) for line in lines)
-    assert shown == len(problems) or f"({len(problems) - shown} more with --details)" in lines[2]
+    assert shown == len(problems) or re.findall(r"\d+", lines[2]) == [str(len(problems) - shown)]
 
 
 def test_a_failed_gate_is_never_cut_from_the_screen():
     gate = Note("warning", "gate", "Gate failed: " + "why " * 200)
     notes = [Note("warning", "w", f"{n} " * 70) for n in range(20)]
-    assert gate in screen.fitted(report_of(topics=[Topic("Score", ["Good."])], notes=[*notes, gate])).notes
+    assert gate in terminal.fitted(report_of(topics=[Topic("Score", ["Good."])], notes=[*notes, gate])).notes

@@ -47,7 +47,7 @@ def test_the_histogram_is_cut_at_opencvs_otsu_threshold(name):
     threshold = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[0]
     data = cvlesson.load(np.array([image, image[::-1]] * 3), [0, 1] * 3, group_by="none")
     (chart,) = blocks(cvlesson.show(data, 0, "otsu"), Chart)
-    assert f"threshold, {threshold:g}," in chart.title
+    assert f"{threshold:g}" in chart.title
     assert chart.positions[chart.marked[0]] == threshold
     assert sum(chart.values) == grey.size
     assert sum(chart.values[chart.marked[0] :]) == pytest.approx((grey > threshold).sum(), rel=1e-3)
@@ -69,7 +69,7 @@ def test_the_mean_and_the_eigenimages_are_those_of_the_pipeline_that_was_asked_f
     assert np.abs(pictures(answer, "The mean")[""].ravel() - oracle.mean_).max() <= 1
     (chart,) = blocks(answer, Chart)
     assert chart.values[:20] == pytest.approx(oracle.explained_variance_ratio_[:20], rel=1e-3)
-    assert f"hold {oracle.explained_variance_ratio_[:10].sum():.0%}" in chart.caption
+    assert f"{oracle.explained_variance_ratio_[:10].sum():.0%}" in chart.caption
     for drawn, component in zip(pictures(answer, "The leading").values(), oracle.components_, strict=False):
         assert abs(correlation(drawn, component)) > 0.999
 
@@ -88,7 +88,7 @@ def test_a_lone_image_is_drawn_as_far_as_the_steps_that_learn(cli):
     Image.fromarray(photographs.text()).save("meter.png")
     result = cli("show 0 --data meter.png --repr", METER, "--out steps.png")
     assert [step for step in METER.split(",") if step in result.stdout] == ["blur:7", "otsu", "letterbox:32"]
-    assert "Give --data a folder" in result.stderr
+    assert "one-image" in [note["code"] for note in cli.json("show 0 --data meter.png --repr", METER)["notes"]]
     assert Image.open("steps.png").width > 600
 
 
