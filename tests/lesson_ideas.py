@@ -1,19 +1,19 @@
-"""The thirteen ideas that the lesson must get across, each as the phrases that state it at the default seed."""
+"""The thirteen ideas that the lesson must get across, each as the key words that state it. Snapshots hold the rest."""
 
 IDEAS = {
-    "a pixel is a measurement": ["measurement of light", "neighbours on all sides", "other numbers under other light"],
-    "channels": ["144 numbers", "A channel is one quantity for each pixel", "432 numbers"],
-    "the task": ["either wide or tall", "vary on purpose", "gather near the centre"],
-    "baselines": ["floor that any rule must beat", "most of the shape is erased", "stays near the baseline"],
-    "scale is a change of units": ["scale changes no prediction", "change of units"],
-    "why norm helps": ["No one raw threshold suits both", "means the same in each", "comes from the representation"],
-    "choose on validation": ["Choose on validation, then read test once"],
-    "a turn breaks the label": ["swaps width and height, which is the label", "shift breaks 1, where it pushes"],
-    "no list suits every task": ["No list of transforms suits every task", "the same turn would be harmless"],
-    "broken labels cost": ["worse than no copies", "labels corrected (rot90:relabel) help"],
-    "the gain is small and shrinks": ["Only a procedure that learns", "slices differ by up to 0.0750", "shrink"],
-    "augment after splitting": ["split first, then augment", "a leak"],
-    "the rule knew the task": ["0.9250 belongs to a rule written by someone who knew the task"],
+    "a pixel is a measurement": ["measurement of light", "neighbours", "other light"],
+    "channels": ["144 numbers", "channel", "432 numbers"],
+    "the task": ["wide or tall", "on purpose", "near the centre"],
+    "baselines": ["floor", "shape is erased", "near the baseline"],
+    "scale is a change of units": ["change of units"],
+    "why norm helps": ["dark and bright", "means the same", "comes from the representation"],
+    "choose on validation": ["read test once"],
+    "a turn breaks the label": ["swaps width and height", "over the edge"],
+    "no list suits every task": ["suits every task", "would be harmless"],
+    "broken labels cost": ["worse than no copies", "corrected", "better than no copies"],
+    "the gain is small and shrinks": ["procedure that learns", "slices differ", "shrink"],
+    "augment after splitting": ["split first", "leak"],
+    "the rule knew the task": ["knew the task"],
 }
 
 

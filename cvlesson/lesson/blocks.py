@@ -12,6 +12,7 @@ from cvlesson.utils.parallel import gather, slices
 SIDE = 12
 CLASSES = ("tall", "wide")
 _IMAGE_STREAMS, _SHUFFLE_STREAM = 700_000, 40_000
+_MULTIPLIER, _INCREMENT = 1664525, 1013904223
 _AT_ONCE = 1024
 
 
@@ -36,10 +37,10 @@ def shuffled(seed: int, count: int) -> Indices:
 
 
 def masks_of(images: ImageSet) -> Array:
-    """N×12×12×1: true inside each block."""
+    """N×12×12: true inside each block."""
     assert images.boxes is not None
     top, left, height, width = images.boxes.T
-    return (_covered(top, height)[:, :, None] & _covered(left, width)[:, None, :])[..., None]
+    return _covered(top, height)[:, :, None] & _covered(left, width)[:, None, :]
 
 
 def label_of(boxes: Array) -> Indices:
@@ -66,16 +67,13 @@ def _draw(seed: int, numbers: Indices) -> Array:
         states[square] = ahead(states[square], 1)[:, 0]
         width[square] = 2 + below(5, states[square])
     rest = ahead(states, 6 + SIDE * SIDE)
-    u = unit(rest[:, :6]).T
+    u = rest[:, :6].T * 2.0**-32  # the draws, from 0 up to 1
     top = ((u[0] + u[1] + u[2]) / 3 * (SIDE + 1 - height)).astype(int)
     left = ((u[3] + u[4] + u[5]) / 3 * (SIDE + 1 - width)).astype(int)
     mask = _covered(top, height).repeat(SIDE, axis=1) & np.tile(_covered(left, width), SIDE)
     pixels = below(61, rest[:, 6:]) + mask * contrast[:, None].astype(np.int32)
     pixels += (background[:, None] - 30).astype(np.int32)
     return np.column_stack([pixels.clip(0, 255), top, left, height, width]).astype(np.uint8)
-
-
-_MULTIPLIER, _INCREMENT = 1664525, 1013904223
 
 
 def start(origin: int, offsets: Array) -> Array:
@@ -90,11 +88,6 @@ def ahead(states: Array, count: int) -> Array:
     """The next `count` states of each stream, in closed form."""
     factors, terms = _jumps(count)
     return states[:, None] * factors + terms
-
-
-def unit(states: Array) -> Array:
-    """The draws that these states yield, from 0 up to 1."""
-    return states * 2.0**-32
 
 
 def below(limit: int | Array, states: Array) -> Array:

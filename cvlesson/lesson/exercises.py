@@ -5,20 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.lesson import drawings, glossary, inspection
-from cvlesson.lesson.blocks import CLASSES
+from cvlesson.lesson import glossary, inspection
+from cvlesson.lesson.blocks import CLASSES, masks_of
 from cvlesson.utils.arrays import TEST, Array
-
-
-class PixelGrid(NamedTuple):
-    """An image as a table of its pixel values."""
-
-    caption: str
-    values: list[list[int]]
-
-    @staticmethod
-    def of(caption: str, image: Array) -> PixelGrid:
-        return PixelGrid(caption, image[..., 0].astype(int).tolist())
 
 
 class Exercise(NamedTuple):
@@ -26,22 +15,20 @@ class Exercise(NamedTuple):
     answer: float
     tolerance: float  # what rounding along the way may cost
     solution: str
-    grid: PixelGrid | None = None
+    image: Array | None = None  # shown as a table of its pixel values
 
 
 def exercises(dataset: Dataset) -> list[Exercise]:
     pair = inspection.dark_to_bright(dataset, 2)
     dark, bright = pair.pixels().astype(float)
-    raw, norm = (
-        inspection.tuned(dataset, inspection.pipeline(name), inspection.probe("threshold")) for name in ("raw", "norm")
-    )
+    raw, norm = (inspection.chosen_threshold(dataset, name) for name in ("raw", "norm"))
     return [
         _baseline(dataset),
-        _box(bright, inspection.threshold_of(raw)),
+        _box(bright, raw),
         _normalized(dark),
         _brightened(bright),
-        _threshold_in_raw(dark, inspection.threshold_of(norm)),
-        _turned(inspection.masks_of(pair)[0]),
+        _threshold_in_raw(dark, norm),
+        _turned(masks_of(pair)[0]),
     ]
 
 
@@ -59,7 +46,7 @@ def _baseline(dataset: Dataset) -> Exercise:
 
 def _box(image: Array, threshold: float) -> Exercise:
     lit = image[..., 0] >= threshold
-    _, left, _, width = drawings.box_of(lit)
+    _, left, _, width = inspection.box_of(lit)
     solution = f"The lit pixels run from column {left} to column {left + width - 1}, so the box is {width} wide."
     return Exercise(
         f"Be the threshold rule: light the pixels of {glossary.threshold_text(threshold)} or more. How many columns "
@@ -67,7 +54,7 @@ def _box(image: Array, threshold: float) -> Exercise:
         width,
         0,
         solution if width else "No pixel is that bright, so there is no box: its width is 0.",
-        PixelGrid.of("A bright image, raw", image),
+        image,
     )
 
 
@@ -109,7 +96,7 @@ def _threshold_in_raw(image: Array, threshold: float) -> Exercise:
 
 
 def _turned(mask: Array) -> Exercise:
-    _, _, height, width = drawings.box_of(mask)
+    _, _, height, width = inspection.box_of(mask)
     return Exercise(
         f"A block is {width} pixels wide and {height} tall. Its image is mirrored left to right, and then turned a "
         "quarter. How many pixels wide is the block now?",

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from cvlesson.evaluation.dataset import Dataset
@@ -12,6 +11,7 @@ from cvlesson.selection.question import Question
 from cvlesson.utils.quoting import command_line
 
 Cells = dict[str, Any]
+Evidence = dict[str, list[Block]]  # in the terminal's order, and named, so that the page can ask before it shows a part
 
 
 class Suggestion(NamedTuple):
@@ -28,9 +28,13 @@ class Suggestion(NamedTuple):
 class Chapter(NamedTuple):
     title: str
     question: str
-    evidence: Sequence[Block]
+    evidence: Evidence
     conclusion: str
     suggestions: Sequence[Suggestion]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for part in self.evidence.values() for block in part]
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,17 @@ class Facts:
     question: Question
     augmented: Trial | None = None  # the procedure that chapter 4 used
 
-    @cached_property
-    def rows(self) -> dict[str, list[Cells]]:
-        """The rows of each table, by its name."""
-        return self.report.tables
+    def rows(self, table: str) -> list[Cells]:
+        return self.report.tables.get(table, [])
 
-    @property
-    def data(self) -> Cells:
-        return self.rows["data"][0]
+    def row(self, table: str, **cells: Any) -> Cells:
+        """The first that has these cells."""
+        return next(row for row in self.rows(table) if cells.items() <= row.items())
+
+    def table(self, name: str, **changes: Any) -> Table:
+        """One of the command's tables, to be shown as evidence. Its rows, and so the JSON, stay as they are."""
+        table = next(table for table in tables_in(self.report.sections) if table.name == name)
+        return table._replace(detail=False, **changes)
 
     @property
     def repeated(self) -> bool:
@@ -62,7 +69,8 @@ class Facts:
     @property
     def baseline(self) -> float:
         """The best score of a constant prediction."""
-        return 0.5 if self.dataset.balanced and self.data["majority"] < 1 else self.data["majority"]
+        majority = self.row("data")["majority"]
+        return 0.5 if self.dataset.balanced and majority < 1 else majority
 
     @property
     def averaged(self) -> str:
@@ -74,11 +82,3 @@ class Facts:
         """Whether the command line knows every step and probe that was asked for; it lacks a student's own."""
         calls = [*(call for pipeline in self.question.pipelines for call in pipeline.calls), *self.question.calls]
         return all(call.operation.is_built_in for call in calls)
-
-    def result(self, study: str) -> Cells:
-        return next(row for row in self.rows["result"] if row["study"] == study)
-
-    def table(self, name: str, **changes: Any) -> Table:
-        """One of the command's tables, to be shown as evidence. Its rows, and so the JSON, stay as they are."""
-        table = next(table for table in tables_in(self.report.sections) if table.name == name)
-        return table._replace(detail=False, **changes)

@@ -1,6 +1,6 @@
 """The lesson's terms in a beginner's words, and the phrases that several chapters share."""
 
-from collections.abc import Sequence
+import math
 
 from cvlesson.ops.registry import Kind, find
 
@@ -25,6 +25,10 @@ PROBES = {
     "nearest": "Nearest neighbour stores the training images, and predicts the label of the most similar one.",
 }
 INTERVAL = "The true difference very likely lies within the 95% interval."
+WHY_MEANS_FAIL = (
+    "Blocks lie in different places, so averaging smears each kind into a faint blur, and most of the shape is erased. "
+    "Which blur is nearer depends largely on where a block happens to lie."
+)
 _PROBE_NAMES = {"threshold": "threshold rule", "mean": "mean image", "nearest": "nearest neighbour"}
 _TRANSFORMS = {
     "shift": "moves one pixel down and one right",
@@ -33,53 +37,43 @@ _TRANSFORMS = {
     "rot90": "turns a quarter clockwise",
     "brightness": "adds 25 to every pixel",
 }
+_VERDICTS = {
+    "helps": "which is more than luck",
+    "hurts": "which is more than luck",
+    "same": "with every prediction the same",
+    "cannot-tell": "which may be luck",
+}
 
 
 def probe_name(text: str) -> str:
-    return _PROBE_NAMES.get(text, f"probe {text}")
+    return _PROBE_NAMES.get(text, f"classifier {text}")
+
+
+def meaning(kind: Kind, text: str) -> str:
+    """To stand inside a sentence. Where the lesson has no words for an operation, it is the operation's own summary."""
+    if kind == "transform" and text in _TRANSFORMS:
+        return _TRANSFORMS[text]
+    summary = find(kind, text.split(":")[0].split("/")[0].strip().lower()).summary.rstrip(".") or "not described"
+    return summary[0].lower() + summary[1:] if summary.split()[0].istitle() else summary
 
 
 def probe_meaning(text: str) -> str:
-    name = text.split(":")[0]
-    if text in PROBES or name == "threshold":
-        return PROBES[name]
-    return f"The probe {text}: {summary_of('probe', text)}."
-
-
-def transform_meaning(text: str) -> str:
-    return _TRANSFORMS.get(text) or summary_of("transform", text)
-
-
-def summary_of(kind: Kind, text: str) -> str:
-    """An operation's own description, to stand inside a sentence."""
-    summary = find(kind, text.split(":")[0].split("/")[0].strip().lower()).summary.rstrip(".") or "not described"
-    first_word = summary.split()[0]
-    return summary[0].lower() + summary[1:] if first_word.istitle() else summary
-
-
-def listed(words: Sequence[str]) -> str:
-    """a, b and c."""
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+    return PROBES.get(text) or f"The classifier {text}: {meaning('probe', text)}."
 
 
 def threshold_text(value: float) -> str:
     return f"{value:.2f}".removesuffix(".00")
 
 
-def movement(before: float, after: float) -> str:
-    """How a score moved, judged by the digits that are printed."""
-    old, new = f"{before:.4f}", f"{after:.4f}"
-    if old == new:
-        return f"stays at {old}"
-    return f"{'rises' if after > before else 'falls'} from {old} to {new}"
+def direction(before: float, after: float) -> int:
+    """1 for a rise, -1 for a fall, and 0 where the printed digits would show neither."""
+    if f"{before:.4f}" == f"{after:.4f}" or math.isclose(before, after):
+        return 0
+    return 1 if after > before else -1
 
 
-def change(before: float, after: float, verdict: str) -> str:
-    """How a score moved, and whether that is more than luck."""
-    if verdict == "same":
-        return f"stays at {before:.4f}, with every prediction the same"
-    if verdict in ("helps", "hurts"):
-        return f"{movement(before, after)}, which is more than luck"
-    if f"{before:.4f}" == f"{after:.4f}":
-        return movement(before, after)
-    return f"{movement(before, after)}, which may be luck"
+def movement(before: float, after: float, verdict: str | None = None) -> str:
+    """How a score moved and, given the verdict from its table, whether that is more than luck."""
+    span = f"from {before:.4f} to {after:.4f}"
+    moved = {1: f"rises {span}", 0: f"stays at {before:.4f}", -1: f"falls {span}"}[direction(before, after)]
+    return f"{moved}, {_VERDICTS[verdict]}" if verdict else moved

@@ -1,15 +1,29 @@
-"""The lesson as one interactive HTML page that needs no network."""
+"""The lesson as one interactive HTML page that needs no network. Its template asks before it shows each result."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from statistics import fmean
+from typing import Any
 
-from cvlesson.evaluation.dataset import Dataset, Study, run
-from cvlesson.lesson import exercises, frames, glossary, inspection, predictions, story
+import numpy as np
+
+from cvlesson.data.image_set import ImageSet
+from cvlesson.evaluation.dataset import Dataset, run
+from cvlesson.evaluation.fitting import Trial
+from cvlesson.lesson import glossary, inspection, story
+from cvlesson.lesson.blocks import CLASSES, masks_of
+from cvlesson.lesson.chapters import choosing, copies, experiments, representations, task
+from cvlesson.lesson.exercises import exercises
 from cvlesson.lesson.facts import Facts, Suggestion
-from cvlesson.render.blocks import Report, tables_in
+from cvlesson.ops.parsing import parse_call, parse_pipelines
+from cvlesson.ops.registry import Call
+from cvlesson.render.blocks import Chart, Report, tables_in
 from cvlesson.render.html import environment
+from cvlesson.report.compose import compose, parts_of
 from cvlesson.report.data import Description
 from cvlesson.report.stages import stages
 from cvlesson.selection.question import Question
+from cvlesson.utils.arrays import Array
 
 PIPELINE = "blur:3,otsu,center,whiten:16"  # the meter-reading stages, at the size of the lesson's images
 FURTHER = (
@@ -17,36 +31,123 @@ FURTHER = (
     Suggestion("Does blurring help?", "normalize", {"repr": ["raw", "blur:3,norm"]}),
     Suggestion("Is a small turn safe?", "augment", {"try": "rotate"}),
 )
+EXAMPLES = 6  # images, from dark to bright
+BOX_ZOOM = 8  # so that a box is a thin line
+MOST_DATA_SETS, FEWEST_DATA_SETS = 200, 10
+IMAGE_BUDGET = 80_000  # over all the data sets, which takes about a second
+BIN = 0.025  # of a score
+# The lesson's nine candidates, and their steps carried on until everything or nothing is lit.
+_RAW = [40.0 + 10 * step for step in range(17)]
+THRESHOLDS = {"raw": _RAW, "scale": [each / 255 for each in _RAW], "norm": [round(0.15 * k, 2) for k in range(17)]}
 
 
 def lesson_page(report: Report, dataset: Dataset) -> str:
     """The chapters teach on the run's first data set, whatever else was asked; the run's own tables follow them."""
-    facts = _plain_lesson(report, replace(dataset, repeats=1))
+    facts = _plain_lesson(replace(dataset, repeats=1))
+    dataset, image = facts.dataset, inspection.image_at(dataset, 0)
+    examples = inspection.dark_to_bright(dataset, EXAMPLES)
+    raw = inspection.represented(dataset, "raw", examples)
+    worst = parse_call("transform", max(facts.rows("broken"), key=lambda row: row["broken"])["transform"])
+    changes = _changes(dataset)
     templates = environment("cvlesson.lesson")
     return templates.get_template("lesson.html").render(
         title=story.TITLE,
         report=report,
-        before_slider=[predictions.the_task(facts), predictions.the_representations(facts)],
-        after_slider=[predictions.the_choice(facts), predictions.the_copies(facts)],
-        views=frames.frames(facts.dataset, templates.filters["image_url"]),
-        representations=glossary.REPRESENTATIONS,
-        transforms=frames.TRANSFORMS,
+        facts=facts,
+        glossary=glossary,
+        task=task.chapter(facts, 0),
+        representations=representations.chapter(facts),
+        choosing=choosing.chapter(facts, bars=False),
+        copies=copies.chapter(facts),
+        leak=experiments.leak(facts),
+        size=experiments.size(facts),
+        image=image,
+        true_block=inspection.gallery(inspection.true_block(image)),
+        examples=inspection.gallery(*(raw.picture(CLASSES[label], row) for row, label in enumerate(examples.labels))),
+        splitting=task.splitting(facts.row("data")),
+        rule_at_work=inspection.rule_at_work(dataset, image, inspection.tuned(dataset, "raw"), BOX_ZOOM),
+        class_means=inspection.gallery(*inspection.class_means(dataset, "norm")),
+        turned=inspection.before_and_after(image, worst, [inspection.copies(dataset, worst, image)]),
+        averages={setup: fmean(scores) for setup, scores in copies.slice_scores(facts).items()},
+        changes=changes,
+        histograms=_histograms(changes),
+        views=slider_views(dataset, templates.filters["image_url"]),
         pipeline=PIPELINE,
-        stages=stages(facts.dataset.evaluator.fitter, inspection.image_at(dataset, 0), inspection.pipeline(PIPELINE)),
-        exercises=exercises.exercises(facts.dataset),
+        stages=stages(dataset.evaluator.fitter, image, parse_pipelines(PIPELINE)[0]),
+        exercises=exercises(dataset),
         tables=[table for table in tables_in(report.sections) if table.rows],
-        seed=dataset.seed,
         commands=[(each.purpose, each.line(dataset.options)) for each in FURTHER],
     )
 
 
-def _plain_lesson(report: Report, dataset: Dataset) -> Facts:
+def _plain_lesson(dataset: Dataset) -> Facts:
     question, presets = Question.parse(), dataset.presets
-    studies: list[Study] = [
-        Description(),
-        question.comparison(presets),
-        question.sweep(presets),
-        question.augmentation(presets),
-    ]
-    sections = [findings.section for findings in run(dataset, studies)]
-    return Facts(report._replace(sections=sections), dataset, question)
+    studies = (question.comparison(presets), question.sweep(presets), question.augmentation(presets))
+    described, *results = run(dataset, [Description(), *studies])
+    report = compose("report", dataset, [described, *(part for each in results for part in parts_of(dataset, each))])
+    return Facts(report, dataset, question, results[-1].shown.trial)
+
+
+def _changes(dataset: Dataset) -> dict[str, Array]:
+    """By probe: how far norm moves its test score from raw, on each of many fresh data sets."""
+    count = min(MOST_DATA_SETS, max(FEWEST_DATA_SETS, IMAGE_BUDGET // len(dataset.images)))
+    found: dict[str, list[float]] = {probe: [] for probe in dataset.presets.compare_probes}
+    for fresh in map(dataset.repeat, range(1, count + 1)):
+        for probe, changes in found.items():
+            before, after = fresh.evaluator.test([inspection.tuned(fresh, name, probe) for name in ("raw", "norm")])
+            changes.append(after.score - before.score)
+    return {probe: np.array(changes) for probe, changes in found.items()}
+
+
+def _histograms(changes: dict[str, Array]) -> list[Chart]:
+    """On one axis, with a line at no change."""
+    every = np.concatenate(list(changes.values()))
+    first, last = min(-1, int(np.floor(every.min() / BIN)) - 1), max(1, int(np.ceil(every.max() / BIN)) + 1)
+    edges = (np.arange(first, last + 1) * BIN).tolist()
+    charts, across = [], "change in test score, from raw to norm"
+    for probe, values in changes.items():
+        title, counts = f"The {glossary.probe_name(probe)}", np.histogram(values, edges)[0].tolist()
+        caption = "Right of the line, norm helped."
+        charts.append(Chart("histogram", title, "data sets", (), counts, [-first], caption, edges, across))
+    return charts
+
+
+def slider_views(dataset: Dataset, image_url: Callable[[Array], str]) -> dict[str, Any]:
+    """By representation, then transform: the images, and what the rule makes of them at each threshold."""
+    examples, train = inspection.dark_to_bright(dataset, EXAMPLES), inspection.first_training_images(dataset)
+    versions = {"none": (examples, train)}
+    for transform in dataset.presets.audited:
+        call = parse_call("transform", transform)
+        versions[transform] = inspection.copies(dataset, call, examples), inspection.copies(dataset, call, train)
+    views: dict[str, Any] = {name: {} for name in THRESHOLDS}
+    for transform, (shown, scored) in versions.items():
+        labels = [
+            f"label: {CLASSES[new]}" + ("" if new == old else f" (was {CLASSES[old]})")
+            for old, new in zip(examples.labels, shown.labels, strict=True)
+        ]
+        broken = int((scored.labels != train.labels).sum())
+        effect = f"That is against their true labels after {transform}, which changes {broken:,} of them."
+        for name, thresholds in THRESHOLDS.items():
+            represented = inspection.represented(dataset, name, shown)
+            views[name][transform] = {
+                "images": [image_url(represented.picture("", row).pixels) for row in range(len(shown))],
+                "blocks": [inspection.box_of(mask) for mask in masks_of(shown)],
+                "labels": labels,
+                "effect": "" if scored is train else effect,
+                "frames": [_frame(dataset, name, each, shown, represented.lit(each), scored) for each in thresholds],
+            }
+    return views
+
+
+def _frame(dataset: Dataset, name: str, threshold: float, shown: ImageSet, lit: Array, scored: ImageSet) -> Any:
+    trial = Trial(parse_pipelines(name)[0], Call("probe", "threshold", (threshold,)))
+    predicted = inspection.predictions(dataset, trial, shown)
+    right = int((inspection.predictions(dataset, trial, scored) == scored.labels).sum())
+    return {
+        "threshold": glossary.threshold_text(threshold),
+        "score": f"The rule is right for {right:,} of {len(scored):,} training images ({right / len(scored):.4f}).",
+        "lit": [np.packbits(mask).tobytes().hex() for mask in lit],
+        "boxes": [inspection.box_of(mask) for mask in lit],
+        "says": [CLASSES[label] for label in predicted],
+        "right": (predicted == shown.labels).astype(int).tolist(),
+    }

@@ -20,22 +20,25 @@ from cvlesson.utils.arrays import Array, Indices
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.value_range import UNIT
 
+COUNT, MAX_COUNT = 400, 5_000_000
+SIZES = Sizes((0.4, 0.2, 0.4))
+_RAW_THRESHOLDS = tuple(100.0 + 10 * k for k in range(9))
 TOLERATED = 0.05  # of the labels; a shift that pushes one block over the edge is no break
 
 
-def moved_masks(call: Call, images: ImageSet, seed: int, copy: int = 0) -> Array:
-    masks = blocks.masks_of(images).astype("uint8")
+def moved_boxes(call: Call, images: ImageSet, seed: int, copy: int = 0) -> Array:
+    masks = blocks.masks_of(images)[..., None].astype("uint8")
     if not call.operation.moves:
-        return masks > 0
+        return imaging.boxes(masks > 0)
     # With the images' digests, the masks get the same random draws.
     stand_in = ImageSet.of(masks, value_range=UNIT)
     if is_random(call):
         stand_in = replace(stand_in, store=ArrayStore(masks, images.digests, images.digests))
-    return transformed(call, stand_in, seed, copy).pixels() > 0.5
+    return imaging.boxes(transformed(call, stand_in, seed, copy).pixels() > 0.5)
 
 
 def true_labels(call: Call, images: ImageSet, seed: int, copy: int = 0) -> Indices:
-    return blocks.label_of(imaging.boxes(moved_masks(call, images, seed, copy)))
+    return blocks.label_of(moved_boxes(call, images, seed, copy))
 
 
 class ExactLabels:
@@ -71,10 +74,6 @@ def _counted(call: Call, images: ImageSet, seed: int) -> LabelEffect:
     broken = tuple(changed) if count > TOLERATED * len(images) else ()
     return LabelEffect(broken, tuple(remap), broken_count=count, true_labels=true_labels)
 
-
-COUNT, MAX_COUNT = 400, 5_000_000
-SIZES = Sizes((0.4, 0.2, 0.4))
-_RAW_THRESHOLDS = tuple(100.0 + 10 * k for k in range(9))
 
 PRESETS = Presets(
     shown="norm",

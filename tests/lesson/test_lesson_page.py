@@ -78,7 +78,7 @@ def test_the_exercises_follow_the_seed():
 
         tall, wide, *_ = numbers(baseline)
         assert baseline.answer == max(tall, wide) / 160
-        columns = np.nonzero(np.array(box.grid.values) >= numbers(box)[0])[1]
+        columns = np.nonzero(np.array(box.image) >= numbers(box)[0])[1]
         assert box.answer == (np.ptp(columns) + 1 if len(columns) else 0)
         mean, deviation, value = numbers(normalized)
         assert normalized.answer == pytest.approx((value - mean) / deviation)
