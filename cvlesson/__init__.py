@@ -23,14 +23,3 @@ def __getattr__(name: str) -> object:
     if name not in ("__all__", *api.__all__):
         raise AttributeError(f"module 'cvlesson' has no attribute {name!r}")
     return getattr(api, name)
-
-
-class _Package(ModuleType):
-    """`cvlesson.report` is the API's function, though importing the folder of that name would put itself there."""
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if name != "report" or not isinstance(value, ModuleType):
-            super().__setattr__(name, value)
-
-
-sys.modules[__name__].__class__ = _Package

@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader
 from cvlesson.cli.app import KINDS, build
 from cvlesson.cli.options import TABLES
 from cvlesson.ops.registry import operations
-from cvlesson.report.gates import FAIL_ON
+from cvlesson.reporting.gates import FAIL_ON
 
 HERE = Path(__file__).parent
 TARGETS = {

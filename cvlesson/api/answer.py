@@ -16,8 +16,8 @@ from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Pipeline, Recipe
 from cvlesson.render import terminal, text
 from cvlesson.render.blocks import Report
-from cvlesson.report import baseline
-from cvlesson.report.baseline import GateResult
+from cvlesson.reporting import baseline
+from cvlesson.reporting.baseline import GateResult
 from cvlesson.utils.arrays import Row
 from cvlesson.utils.errors import Note
 from cvlesson.utils.version import VERSION

@@ -14,13 +14,13 @@ from cvlesson.evaluation.dataset import Dataset, Study, run
 from cvlesson.lesson import story
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Recipe
-from cvlesson.report import baseline
-from cvlesson.report.checks import examine, part_of
-from cvlesson.report.compose import compose, parts_of
-from cvlesson.report.data import Description, overview
-from cvlesson.report.gates import Gates, with_gates
-from cvlesson.report.pictures import show_image, structure
-from cvlesson.report.wording import Part
+from cvlesson.reporting import baseline
+from cvlesson.reporting.checks import examine, part_of
+from cvlesson.reporting.compose import compose, parts_of
+from cvlesson.reporting.data import Description, overview
+from cvlesson.reporting.gates import Gates, with_gates
+from cvlesson.reporting.pictures import show_image, structure
+from cvlesson.reporting.wording import Part
 from cvlesson.selection.augmentation import Augmented, breaks
 from cvlesson.selection.question import Question
 from cvlesson.selection.sweep import Choice

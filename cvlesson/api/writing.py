@@ -13,10 +13,10 @@ from cvlesson.lesson import presets, story
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.render.blocks import Report
-from cvlesson.report import wording
-from cvlesson.report.checks import examine, part_of
-from cvlesson.report.compose import compose
-from cvlesson.report.data import Tally, described
+from cvlesson.reporting import wording
+from cvlesson.reporting.checks import examine, part_of
+from cvlesson.reporting.compose import compose
+from cvlesson.reporting.data import Tally, described
 from cvlesson.selection.augmentation import augmented_images
 from cvlesson.selection.question import Question
 from cvlesson.utils.errors import InputError, Note

@@ -9,8 +9,8 @@ import typer
 
 from cvlesson.evaluation.dataset import DEFAULT_SEED
 from cvlesson.readers.listing import ReadOptions
-from cvlesson.report.checks import CHECKS
-from cvlesson.report.gates import FAIL_ON
+from cvlesson.reporting.checks import CHECKS
+from cvlesson.reporting.gates import FAIL_ON
 
 
 def option(name: str, metavar: str | None, text: str, panel: str | None = None) -> Any:

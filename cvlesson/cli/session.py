@@ -21,7 +21,7 @@ from cvlesson.export.output import Output, Outputs
 from cvlesson.render import terminal, text
 from cvlesson.render.blocks import Report, Section, Table
 from cvlesson.render.formatting import printable
-from cvlesson.report.gates import Gates
+from cvlesson.reporting.gates import Gates
 from cvlesson.selection.question import Question
 from cvlesson.utils import progress
 from cvlesson.utils.errors import InputError, Unlabelled, unknown

@@ -16,7 +16,7 @@ from cvlesson.ops.parsing import parse_call, parse_pipelines
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Gallery, Picture
-from cvlesson.report.evidence import picture
+from cvlesson.reporting.evidence import picture
 from cvlesson.selection import candidates
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import TRAIN, Array

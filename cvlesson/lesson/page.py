@@ -19,9 +19,9 @@ from cvlesson.ops.parsing import parse_call, parse_pipelines
 from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Chart, Report, tables_in
 from cvlesson.render.html import environment
-from cvlesson.report.compose import compose, parts_of
-from cvlesson.report.data import Description
-from cvlesson.report.stages import stages
+from cvlesson.reporting.compose import compose, parts_of
+from cvlesson.reporting.data import Description
+from cvlesson.reporting.stages import stages
 from cvlesson.selection.question import Question
 from cvlesson.utils.arrays import Array
 

@@ -212,7 +212,7 @@ def test_the_report_ends_with_a_command_that_saves_its_choices(cli, digits):
 
 
 def test_every_public_name_is_a_function_or_a_class_whatever_was_imported_first():
-    script = "import cvlesson.report.checks, cvlesson as c; assert all(callable(getattr(c, n)) for n in c.__all__)"
+    script = "import cvlesson.reporting.checks, cvlesson as c; assert all(callable(getattr(c, n)) for n in c.__all__)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -15,8 +15,6 @@ def tiny(tmp_path):
     return tmp_path / "tiny.onnx"
 
 
-
-
 def advised(answer):
     return {row["question"]: row["choice"] for row in answer.tables["advice"] if row["advised"]}
 
@@ -45,7 +43,6 @@ def test_a_network_that_is_blind_to_geometry_costs_nothing_where_geometry_is_the
     answer = cvlesson.search(data)
     assert cvlesson.compare(data, "raw", "pretrained").tables["accuracy"][0]["pretrained"] < 0.9
     assert answer.tables["result"][0]["test"] > 0.95
-
 
 
 def test_advice_finds_that_colour_and_the_edges_of_the_frame_carry_the_label(tiny):
@@ -83,7 +80,6 @@ def test_the_gain_is_never_of_a_pipeline_against_itself_and_the_curve_rises(digi
     curve = answer.tables["learning_curve"]
     assert [round(row["images"] / curve[0]["images"]) for row in curve] == [1, 2, 4, 8]
     assert curve[0]["high"] < curve[-1]["low"]
-
 
 
 @pytest.mark.parametrize("power", [-1, -0.5, 0, 0.1])

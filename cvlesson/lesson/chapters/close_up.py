@@ -11,7 +11,7 @@ from cvlesson.ops.augmentation import is_random
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Block, Text, tables_in
-from cvlesson.report.stages import stages
+from cvlesson.reporting.stages import stages
 from cvlesson.selection.candidates import tuned
 from cvlesson.utils.arrays import TRAIN
 

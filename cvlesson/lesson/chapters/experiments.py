@@ -19,7 +19,7 @@ from cvlesson.lesson.chapters import copies
 from cvlesson.lesson.facts import Cells, Chapter, Facts, Suggestion
 from cvlesson.ops.augmentation import NO_SETUP, Setup, copies_of
 from cvlesson.render.blocks import Table, Text
-from cvlesson.report import wording
+from cvlesson.reporting import wording
 from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION
 
 DATA_SETS = 10  # unless --repeats says otherwise: enough to bring a gain's standard error to about 0.005

@@ -9,8 +9,8 @@ from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.render.blocks import Block, Gallery, Table
-from cvlesson.report.evidence import thumbnails
-from cvlesson.report.wording import Part
+from cvlesson.reporting.evidence import thumbnails
+from cvlesson.reporting.wording import Part
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, UNUSED, Row
 from cvlesson.utils.errors import a_few
 

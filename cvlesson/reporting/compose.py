@@ -7,10 +7,10 @@ import numpy as np
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.render.blocks import Problem, Report, Section, Topic
-from cvlesson.report.augmentation import augmentation_part
-from cvlesson.report.expectation import curve_part, score_part
-from cvlesson.report.scores import comparison_part, sweep_part
-from cvlesson.report.wording import Heading, Part
+from cvlesson.reporting.augmentation import augmentation_part
+from cvlesson.reporting.expectation import curve_part, score_part
+from cvlesson.reporting.scores import comparison_part, sweep_part
+from cvlesson.reporting.wording import Heading, Part
 from cvlesson.selection.augmentation import Augmented
 from cvlesson.selection.sweep import Choice, Comparison
 from cvlesson.utils.arrays import SPLIT_NAMES, UNUSED

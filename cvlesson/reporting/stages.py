@@ -11,7 +11,7 @@ from cvlesson.evaluation.fitting import Fitter
 from cvlesson.ops.apply import Stage, least_side
 from cvlesson.ops.recipe import Pipeline, Recipe
 from cvlesson.render.blocks import Block, Chart, Gallery, Picture
-from cvlesson.report.evidence import picture, shrunk
+from cvlesson.reporting.evidence import picture, shrunk
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import Array, Images, flat
 from cvlesson.utils.pca import Projection, Sample

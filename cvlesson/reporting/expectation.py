@@ -8,7 +8,7 @@ from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.outcome import Outcome, pooled
 from cvlesson.render.blocks import Chart, Table
-from cvlesson.report.wording import Part
+from cvlesson.reporting.wording import Part
 from cvlesson.selection.learning_curve import LearningCurve, doubling_gain
 from cvlesson.selection.sweep import Choice
 from cvlesson.utils.arrays import TRAIN, Array, Row

@@ -13,9 +13,9 @@ from cvlesson.checks.shift import SHIFT_AUC, shift
 from cvlesson.checks.shortcuts import SHORTCUT_STRENGTH, shortcuts
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.render.blocks import Block, Gallery, Problem, Table
-from cvlesson.report import evidence
-from cvlesson.report.augmentation import break_in_words
-from cvlesson.report.wording import Part, filled
+from cvlesson.reporting import evidence
+from cvlesson.reporting.augmentation import break_in_words
+from cvlesson.reporting.wording import Part, filled
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, VALIDATION
 from cvlesson.utils.errors import Note, a_few, counted
 

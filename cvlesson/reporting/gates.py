@@ -10,8 +10,8 @@ from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.outcome import Outcome
 from cvlesson.render.blocks import Report, Section, Table, Topic
-from cvlesson.report.baseline import Baseline, GateResult, read_baseline
-from cvlesson.report.checks import CHECKS, said
+from cvlesson.reporting.baseline import Baseline, GateResult, read_baseline
+from cvlesson.reporting.checks import CHECKS, said
 from cvlesson.utils.arrays import Row
 from cvlesson.utils.errors import InputError, Note, unknown
 

@@ -12,9 +12,9 @@ from cvlesson.features.extractor import cached_pixels
 from cvlesson.ops.augmentation import Setup, is_random, transformed
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.render.blocks import Block, Gallery, Table
-from cvlesson.report import stages, wording
-from cvlesson.report.evidence import picture, shrunk
-from cvlesson.report.wording import Part
+from cvlesson.reporting import stages, wording
+from cvlesson.reporting.evidence import picture, shrunk
+from cvlesson.reporting.wording import Part
 from cvlesson.utils.arrays import SPLIT_NAMES, Array, Indices, Row
 from cvlesson.utils.errors import InputError, Note
 from cvlesson.utils.pca import Projection, Sample

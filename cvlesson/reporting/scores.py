@@ -7,9 +7,9 @@ from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.stats import is_worse
 from cvlesson.render.blocks import Block, Chart, Table
-from cvlesson.report import wording
-from cvlesson.report.pictures import pipeline_steps
-from cvlesson.report.wording import Part
+from cvlesson.reporting import wording
+from cvlesson.reporting.pictures import pipeline_steps
+from cvlesson.reporting.wording import Part
 from cvlesson.selection.advice import LEAST_LOSS, InputAdvice, advised
 from cvlesson.selection.candidates import first_best
 from cvlesson.selection.search import uses_network

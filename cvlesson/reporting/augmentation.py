@@ -14,9 +14,9 @@ from cvlesson.ops.augmentation import scaled, transformed
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.policy import Policy
 from cvlesson.render.blocks import Block, Code, Gallery, Table
-from cvlesson.report import wording
-from cvlesson.report.evidence import thumbnails
-from cvlesson.report.wording import Part
+from cvlesson.reporting import wording
+from cvlesson.reporting.evidence import thumbnails
+from cvlesson.reporting.wording import Part
 from cvlesson.selection.augmentation import Augmented, Fault, Measurement
 from cvlesson.selection.label_effects import LabelEffect
 from cvlesson.utils.arrays import Row
