@@ -1,9 +1,7 @@
 """What is wrong with labelled images, which split to trust, and which preprocessing and augmentation to use."""
 
 import os
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from cvlesson.utils.version import VERSION

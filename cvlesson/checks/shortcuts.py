@@ -38,7 +38,7 @@ def shortcuts(data: Examination) -> Finding:
     names, has_several = data.images.classes, len(np.unique(data.images.labels)) > 1
     found = find_shortcuts(data.images, data.measured, data.dataset.seed) if has_several else []
     table: list[Row] = [
-        dict(zip(("feature", "score", "chance", "verdict"), each[:4], strict=True))
+        {name: getattr(each, name) for name in ("feature", "score", "chance", "verdict")}
         | {"class": None if each.verdict in ("none", "cannot tell") else names[each.label], "strength": each.strength}
         for each in found
     ]
