@@ -12,6 +12,7 @@ os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # as the command does, 
 os.environ["CVLESSON_MODEL"] = "none"
 CACHE = tempfile.TemporaryDirectory()
 os.environ["CVLESSON_CACHE"] = CACHE.name
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "300"  # a wait of years, as some mirrors ask for, overflows in timm's download
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 for name in ("COLUMNS", "FORCE_COLOR", "NO_COLOR", "GITHUB_ACTIONS"):
     os.environ.pop(name, None)

@@ -1,7 +1,6 @@
 """The built-in networks: their weights are fetched once, checked, and kept as ONNX graphs."""
 
 import hashlib
-import io
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -91,7 +90,7 @@ def _stored_name(key: str, digest: str) -> str:
 def _fetched(published: Published, scratch: str) -> Path:
     """The weights, from Hugging Face's own cache if they lie there, or else downloaded into `scratch`."""
     import huggingface_hub as hub
-    from tqdm import tqdm
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     source: dict[str, Any] = {"repo_id": published.repository, "filename": WEIGHTS_FILE, "revision": published.revision}
     cached = hub.try_to_load_from_cache(**source)
@@ -99,19 +98,17 @@ def _fetched(published: Published, scratch: str) -> Path:
         return Path(cached)
 
     hint = f"connect once, or name a folder that holds {published.repository} with --model"
+    url, path = hub.hf_hub_url(**source), Path(scratch, WEIGHTS_FILE)
     try:
-        # Asked first because the download retries for a long time where there is no network.
-        size, source["token"] = _asked(hub.hf_hub_url(**source))
-        with task(f"Downloading {published.name}", size or 0) as advance:
-
-            class Bar(tqdm):  # type: ignore[misc]
-                def __init__(self, **options: Any) -> None:
-                    super().__init__(file=io.StringIO(), disable=True)
-
-                def update(self, n: float = 1) -> None:
-                    advance(int(n))
-
-            path = Path(hub.hf_hub_download(**source, cache_dir=scratch, tqdm_class=Bar))
+        size, token = _asked(url)  # first, since that fails quickly where there is no network
+        headers, patience = build_hf_headers(token=token), hub.constants.HF_HUB_DOWNLOAD_TIMEOUT
+        with (
+            hub.get_session().stream("GET", url, headers=headers, timeout=patience) as response,
+            task(f"Downloading {published.name}", size or 0) as advance,
+            path.open("wb") as file,
+        ):
+            for chunk in response.raise_for_status().iter_bytes():
+                advance(file.write(chunk))
     except Exception as error:  # the HTTP library's errors share no base class with the hub's
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise ModelUnavailable(f"could not download {published.repository} ({reason})", hint) from error
