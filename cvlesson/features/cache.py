@@ -46,18 +46,20 @@ class FeatureCache:
         if self._database:
             self._database.close()
 
-    def fetch(self, key: str, digests: Array, compute: Compute) -> Array:
-        """One row for each digest. `compute` is asked for the missing ones, which are kept as they arrive."""
+    def fetch(self, key: str, digests: Array, compute: Compute, columns: slice = slice(None)) -> Array:
+        """These columns of each digest's row. `compute` is asked for the missing, which are kept as they arrive."""
         prefix = sha256(key.encode()).digest()[:12]
         distinct, firsts, places = np.unique(digests, return_index=True, return_inverse=True)
         keys = [prefix + digest.to_bytes(8, "little") for digest in distinct.tolist()]
         missing, whole = np.ones(len(keys), bool), None
-        for number, values in self._read(keys):
+        for number, stored in self._read(keys):
+            values = stored[columns] if stored.ndim else stored
             whole = allocate((len(digests), *values.shape), values.dtype) if whole is None else whole
             whole[firsts[number]], missing[number] = values, False
         for rows, block in compute(np.sort(firsts[missing])) if missing.any() else ():
-            whole = allocate((len(digests), *block.shape[1:]), block.dtype) if whole is None else whole
-            whole[rows] = block
+            wanted = block[:, columns] if block.ndim > 1 else block
+            whole = allocate((len(digests), *wanted.shape[1:]), block.dtype) if whole is None else whole
+            whole[rows] = wanted
             self._write([keys[number] for number in places[rows]], block)
         assert whole is not None
         repeats = np.flatnonzero(firsts[places] != np.arange(len(digests)))

@@ -20,21 +20,27 @@ _CACHED_VALUES = 64 * 64 * 3  # larger pixel arrays would crowd the features out
 
 
 class Extractor(NamedTuple):
-    name: str  # with every setting and a version, since it is the key in the cache
+    name: str  # with every setting and a version: with the size, it is the key in the cache
     size: Size | None  # images are stretched to it first; None for their own size
     function: Callable[[Floats], Floats]  # N×H×W×C from 0 to 1, with 1 or 3 channels, to N×K; each row on its own
     least_side: int = 256  # at their own size, how far a JPEG may be reduced while it is decoded
     cheap: bool = False  # whether, for images in memory, computing takes less time than a look-up
     variant: str = ""  # what else its values depend on, for the cache alone
+    columns: tuple[int, int | None] = (0, None)  # of the function's rows, where one pass gives several views
+    crops: bool = False  # it sees the middle of the image, and not the whole stretched
 
 
 def extract(extractor: Extractor, images: ImageSet) -> Floats:
     """Each image's features, from the cache where it has them."""
-    images = images.resized(extractor.size) if extractor.size else images
+    images = images.resized(extractor.size, crops=extractor.crops) if extractor.size else images
+    if extractor.cheap and extractor.size:  # they all share one thumbnail, so that a file is decoded once for them
+        images = images.loaded(cached_pixels(images)) if images.is_worth_caching(is_cheap=True) else images
     work = partial(_features, extractor, images.value_range)
     if not images.is_worth_caching(is_cheap=extractor.cheap):
-        return parallel.gather(lambda rows: work(images.take(rows)), len(images), images.chunk_rows)
-    return cached(images, extractor.name + extractor.variant, work, "Computing features")
+        return parallel.gather(
+            lambda rows: work(images.take(rows)), len(images), min(images.chunk_rows, _ROUND_ROWS // 4)
+        )
+    return cached(images, extractor.name + extractor.variant, work, "Computing features", slice(*extractor.columns))
 
 
 def cached_pixels(images: ImageSet) -> Images:
@@ -49,7 +55,9 @@ def _features(extractor: Extractor, value_range: ValueRange, images: ImageSet) -
     return floats(np.concatenate([extractor.function(imaging.to_unit(batch, value_range)) for batch in batches]))
 
 
-def cached(images: ImageSet, name: str, work: Callable[[ImageSet], Array], title: str) -> Array:
+def cached(
+    images: ImageSet, name: str, work: Callable[[ImageSet], Array], title: str, columns: slice = slice(None)
+) -> Array:
     def compute(missing: Indices) -> Iterator[tuple[Indices, Array]]:
         with progress.task(title, len(missing)) as advance, progress.listening(None):
             round_rows = max(_ROUND_ROWS, _TASKS_A_CORE * _TASK_ROWS * (workers.cluster_cores() or parallel.jobs()))
@@ -61,8 +69,10 @@ def cached(images: ImageSet, name: str, work: Callable[[ImageSet], Array], title
                 advance(len(rows))
 
     if images.key is None:
-        return np.concatenate([block for _, block in compute(np.arange(len(images)))])
-    return current_cache().fetch(f"{images.key}|{name}", images.cache_keys, compute)
+        return np.concatenate(
+            [block[:, columns] if block.ndim > 1 else block for _, block in compute(np.arange(len(images)))]
+        )
+    return current_cache().fetch(f"{images.key}|{name}", images.cache_keys, compute, columns)
 
 
 def _run(work: Callable[[ImageSet], Array], images: ImageSet) -> Array:

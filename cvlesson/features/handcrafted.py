@@ -1,14 +1,20 @@
-"""Extractors that need no weights: shape by oriented gradients, and colour."""
+"""Extractors that need no weights: shape by oriented gradients, strokes made of those, and colour."""
+
+from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from cvlesson.features.extractor import Extractor
 from cvlesson.utils.arrays import Floats, Size, flat, floats
 
 _SIDE = 32
-_ORIENTATIONS, _HOG_CELLS = 9, 8
-_LEVELS, _GREY_LEVELS, _LAYOUT_CELLS = 5, 16, 3  # of the colour histogram: bins a channel, and bins for grey
+ORIENTATIONS, HOG_CELLS = 9, 8
+COLOUR_BINS, GREY_BINS, LAYOUT_CELLS = 5, 16, 3  # of the colour histogram: bins a channel, and bins for grey
 _SOFTNESS = 0.4  # the Gaussian width of a pooling cell, in cells
+
+STROKE_BLUR, STROKE_CELLS, STROKE_GRID = 0.8, 12, 3  # the blur in pixels, HOG's cells a side, and the pooling's
+_STROKE_FILTERS, _STROKE_WINDOW = 256, 5
 
 
 def soft_cells(positions: int, cells: int) -> Floats:
@@ -24,25 +30,52 @@ def _pooled(maps: Floats, cells: int) -> Floats:
     return flat(soft_cells(maps.shape[2], cells).T @ maps @ soft_cells(maps.shape[3], cells))
 
 
-def soft_hog(images: Floats) -> Floats:
+def slope_matrices(side: int, blur: float) -> tuple[Floats, Floats]:
+    """One that blurs along a side, and one that takes the central differences of the blurred values."""
+    smooth = (
+        np.exp(-0.5 * ((np.arange(side)[:, None] - np.arange(side)) / blur).clip(-6, 6) ** 2) if blur else np.eye(side)
+    )
+    padded = np.pad(smooth / smooth.sum(axis=1, keepdims=True), ((1, 1), (0, 0)), mode="edge")
+    return floats(padded[1:-1]), floats(padded[2:] - padded[:-2])
+
+
+def soft_hog(images: Floats, cells: int = HOG_CELLS, blur: float = 0) -> Floats:
     """Square roots of soft-pooled histograms of oriented gradients, at unit length whatever the contrast."""
-    padded = np.pad(images.mean(axis=3), ((0, 0), (1, 1), (1, 1)), mode="edge")
-    dy, dx = padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1], padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2]
-    position = np.arctan2(dy, dx) * np.float32(_ORIENTATIONS / np.pi) % _ORIENTATIONS
-    distance = np.abs(position[:, None] - np.arange(_ORIENTATIONS, dtype=np.float32)[:, None, None])
-    votes = np.maximum(1 - np.minimum(distance, _ORIENTATIONS - distance), 0)
-    histograms = _pooled(votes * np.hypot(dx, dy)[:, None], _HOG_CELLS)
+    grey = images.mean(axis=3)
+    grey -= grey[:, :1, :1]  # so that a blank image has no slope at all, whatever the rounding
+    (smooth_down, slope_down), (smooth_across, slope_across) = (slope_matrices(side, blur) for side in grey.shape[1:])
+    dy, dx = slope_down @ grey @ smooth_across.T, smooth_down @ grey @ slope_across.T
+    position = np.arctan2(dy, dx) * np.float32(ORIENTATIONS / np.pi) % ORIENTATIONS
+    distance = np.abs(position[:, None] - np.arange(ORIENTATIONS, dtype=np.float32)[:, None, None])
+    votes = np.maximum(1 - np.minimum(distance, ORIENTATIONS - distance), 0)
+    histograms = _pooled(votes * np.hypot(dx, dy)[:, None], cells)
     return np.sqrt(histograms / (histograms.sum(axis=1, keepdims=True) + np.float32(1e-6)))
+
+
+@cache
+def stroke_filters() -> Floats:
+    """Random, each with mean 0. NumPy promises never to change the stream of `RandomState`."""
+    filters = np.random.RandomState(0).standard_normal((ORIENTATIONS * _STROKE_WINDOW**2, _STROKE_FILTERS))
+    return floats((filters - filters.mean(axis=0)).T).reshape(-1, ORIENTATIONS, _STROKE_WINDOW, _STROKE_WINDOW)
+
+
+def strokes(images: Floats) -> Floats:
+    """Fixed filters over windows of HOG cells, rectified and pooled: corners and curves, roughly placed."""
+    cells = soft_hog(images, STROKE_CELLS, STROKE_BLUR).reshape(len(images), ORIENTATIONS, STROKE_CELLS, STROKE_CELLS)
+    windows = sliding_window_view(cells, (_STROKE_WINDOW,) * 2, (2, 3)).transpose(0, 1, 4, 5, 2, 3)
+    fired = np.maximum(flat(stroke_filters()) @ windows.reshape(len(images), -1, windows.shape[-1] ** 2), 0)
+    pooling = soft_cells(windows.shape[-1], STROKE_GRID)
+    return np.sqrt(flat(fired @ np.kron(pooling, pooling)))
 
 
 def colour_histogram(images: Floats) -> Floats:
     """Square roots of a soft RGB histogram and of a finer one of brightness, and the mean colour of nine regions."""
     count = len(images)
     colour = np.broadcast_to(images.clip(0, 1), (*images.shape[:3], 3))
-    red, green, blue = (_soft_bins(flat(colour[..., channel]), _LEVELS) for channel in range(3))
-    joint = (red[:, :, None] * green[:, None]).reshape(count, _LEVELS**2, -1) @ blue.transpose(0, 2, 1)
-    brightness = _soft_bins(flat(colour.mean(axis=3)), _GREY_LEVELS).mean(axis=2)
-    layout = _pooled(np.moveaxis(colour, 3, 1), _LAYOUT_CELLS) / _LAYOUT_CELLS
+    red, green, blue = (_soft_bins(flat(colour[..., channel]), COLOUR_BINS) for channel in range(3))
+    joint = (red[:, :, None] * green[:, None]).reshape(count, COLOUR_BINS**2, -1) @ blue.transpose(0, 2, 1)
+    brightness = _soft_bins(flat(colour.mean(axis=3)), GREY_BINS).mean(axis=2)
+    layout = _pooled(np.moveaxis(colour, 3, 1), LAYOUT_CELLS) / LAYOUT_CELLS
     return np.hstack([np.sqrt(flat(joint) / red.shape[2]), np.sqrt(brightness), layout])
 
 
@@ -53,3 +86,6 @@ def _soft_bins(values: Floats, bins: int) -> Floats:
 
 HOG = Extractor("hog-v1", Size(_SIDE, _SIDE), soft_hog, cheap=True)
 COLOUR = Extractor("colour-v1", Size(_SIDE, _SIDE), colour_histogram, cheap=True)
+
+
+STROKES = Extractor("strokes-v1", Size(_SIDE, _SIDE), strokes, cheap=True)

@@ -1,25 +1,85 @@
 """The stand-in for a small CNN: one layer of filters learned without labels, rectified and pooled."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cvlesson.features.handcrafted import colour_histogram, soft_cells, soft_hog
 from cvlesson.utils import imaging, ridge
-from cvlesson.utils.arrays import Floats, Images, Size, flat, floats
+from cvlesson.utils.arrays import Array, Floats, Images, Size, flat, floats
 from cvlesson.utils.parallel import in_chunks
 from cvlesson.utils.pca import Sample
 from cvlesson.utils.random import generator
+from cvlesson.utils.ridge import Scaling, unit_spread
+from cvlesson.utils.value_range import ValueRange
 
 _SIDE = 32  # larger images are averaged down to this many pixels squared
 _GRID = 4  # pooling cells a side
-_VARIANCE_FLOOR = 0.01  # of a patch, as a share of the training pixels' variance
+VARIANCE_FLOOR = 0.01  # of a patch, as a share of the training pixels' variance
 _PATCH_SHARE = 0.4  # of the side, at most
 _QUANTILES = np.array([0.02, 0.15, 0.5, 0.85, 0.98])
 _SAMPLE_IMAGES, _SAMPLE_PATCHES, _ROUNDS = 500, 10_000, 5
 _PIXELS_AT_ONCE = 16384  # so that their patches stay in cache
+
+
+@dataclass(frozen=True, eq=False)
+class PatchFeatures:
+    """A map from images to pooled responses, beside other kinds of features."""
+
+    size: Size
+    moments: tuple[float, float]  # the training pixels' mean and deviation
+    value_range: ValueRange
+    slack: float
+    filters: Floats  # K × C × H × W
+    scalings: Mapping[str, Scaling]  # of each kind that has weight
+
+    def __call__(self, images: Images) -> Floats:
+        def features(chunk: Images) -> Floats:
+            return np.hstack([scaling(self.kind(name, chunk)) for name, scaling in self.scalings.items()])
+
+        return in_chunks(features, images, _PIXELS_AT_ONCE * images.shape[3])
+
+    def kind(self, name: str, images: Images) -> Floats:
+        if name in ("hog", "colour"):
+            unit = imaging.to_unit(imaging.resize(images, self.size), self.value_range)
+            return soft_hog(unit) if name == "hog" else colour_histogram(unit)
+        planes = self.planes(images)
+        if name == "tones":
+            return flat(np.sort(planes.reshape(*planes.shape[:2], -1))[..., self.ranks].transpose(1, 0, 2))
+        return self._pooled(planes) if name == "patches" else flat(planes.mean(axis=0))
+
+    def planes(self, images: Images) -> Floats:
+        return ((imaging.resize(images, self.size) - self.moments[0]) / self.moments[1]).transpose(3, 0, 1, 2)
+
+    @property
+    def ranks(self) -> Array:
+        return np.rint(_QUANTILES * (math.prod(self.size) - 1)).astype(np.int64)
+
+    @property
+    def threshold(self) -> float:
+        """In deviations of the responses: the more filters, the less often each fires."""
+        return math.log2(len(self.filters)) / 7
+
+    @cached_property
+    def pooling(self) -> Floats:
+        places = np.subtract(self.size[::-1], self.filters.shape[2:]) + 1
+        return np.kron(soft_cells(places[0], _GRID), soft_cells(places[1], _GRID))
+
+    def _pooled(self, planes: Floats) -> Floats:
+        responses = (flat(self.filters) @ _patches(planes, self.filters.shape[2:])).reshape(-1, len(self.pooling))
+        above, below = np.maximum(responses, self.threshold), np.minimum(responses, -self.threshold)
+        # Clip rounding error before the square root.
+        fired = np.sqrt(
+            np.maximum(np.stack([above @ self.pooling, -(below @ self.pooling)]) - (self.threshold + 1e-5), 0)
+        )
+        if self.slack:  # weigh up what either sign shares, and what all cells share
+            fired += self.slack / (2 - self.slack) * fired[::-1]
+            fired += self.slack * fired.mean(axis=2, keepdims=True)
+        return flat(fired.reshape(2 * len(self.filters), planes.shape[1], -1).transpose(1, 0, 2))
 
 
 def fit_patch_features(
@@ -33,71 +93,35 @@ def fit_patch_features(
     tones: float,
     hog: float,
     colour: float,
-) -> Callable[[Images], Floats]:
-    """A map from images to pooled responses, which weigh 1, beside other features at the given weights."""
+) -> PatchFeatures:
+    """The pooled responses weigh 1, and the other kinds as given."""
     random = generator(seed)
     sample = train[random.permutation(len(train))[:_SAMPLE_IMAGES]]
-    mean, deviation = float(sample.mean(dtype=np.float64)), float(sample.std(dtype=np.float64)) or 1.0
-    darkest, span = float(sample.min()), float(sample.max()) - float(sample.min()) or 1.0
+    moments = float(sample.mean(dtype=np.float64)), float(sample.std(dtype=np.float64)) or 1.0
+    darkest = float(sample.min())
+    value_range = ValueRange(darkest, darkest + (float(sample.max()) - darkest or 1.0))
     factor = min(1.0, _SIDE / (train.shape[1] * train.shape[2]) ** 0.5)
     height, width = (max(1, round(side * factor)) for side in train.shape[1:3])
     side = min(patch, max(3, round(_PATCH_SHARE * (height * width) ** 0.5)))
     window = min(side, height), min(side, width)
-    pooling = np.kron(soft_cells(height - window[0] + 1, _GRID), soft_cells(width - window[1] + 1, _GRID))
 
-    threshold = math.log2(filters) / 7  # in deviations of the responses: the more filters, the less often each fires
-
-    def planes(images: Images) -> Floats:
-        return ((imaging.resize(images, Size(width, height)) - mean) / deviation).transpose(3, 0, 1, 2)
-
-    def pooled(images: Images) -> Floats:
-        responses = (bank @ _patches(planes(images), window)).reshape(-1, len(pooling))
-        signs = [np.maximum(responses, threshold) @ pooling, -(np.minimum(responses, -threshold) @ pooling)]
-        # Clip rounding error before the square root.
-        fired = np.sqrt(np.maximum(np.stack(signs) - (threshold + 1e-5), 0))
-        if slack:  # weigh up what either sign shares, and what all cells share
-            fired += slack / (2 - slack) * fired[::-1]
-            fired += slack * fired.mean(axis=2, keepdims=True)
-        return flat(fired.reshape(2 * filters, len(images), -1).transpose(1, 0, 2))
-
-    def grey(images: Images) -> Floats:
-        return flat(planes(images).mean(axis=0))
-
-    def quantiles(images: Images) -> Floats:
-        ranked = np.sort(planes(images).reshape(-1, len(images), height * width))
-        return flat(ranked[..., np.rint(_QUANTILES * (height * width - 1)).astype(int)].transpose(1, 0, 2))
-
-    def unit(images: Images) -> Floats:
-        return (imaging.resize(images, Size(width, height)) - darkest) / span
-
-    def gradients(images: Images) -> Floats:
-        return soft_hog(unit(images))
-
-    def colours(images: Images) -> Floats:
-        return colour_histogram(unit(images))
-
-    def chunked(work: Callable[[Images], Floats], images: Images) -> Floats:
-        return in_chunks(work, images, _PIXELS_AT_ONCE * images.shape[3])
-
-    patches = _patches(planes(sample[:200]), window)
+    features = PatchFeatures(Size(width, height), moments, value_range, slack, np.empty(0, np.float32), {})
+    patches = _patches(features.planes(sample[:200]), window)
     bank = _learned_filters(patches[:, random.integers(patches.shape[1], size=_SAMPLE_PATCHES)].T, filters, random)
-    weights = {pooled: 1.0, grey: pixels, quantiles: tones, gradients: hog, colours: colour}
-    scalings = {
-        kind: ridge.unit_spread(chunked(kind, sample), weight / 2) for kind, weight in weights.items() if weight
-    }
-
-    def features(images: Images) -> Floats:
-        return np.hstack([scaled(kind(images)) for kind, scaled in scalings.items()])
-
-    return lambda images: chunked(features, images)
+    features, scalings = replace(features, filters=bank.reshape(filters, -1, *window)), {}
+    for name, weight in {"patches": 1.0, "pixels": pixels, "tones": tones, "hog": hog, "colour": colour}.items():
+        if weight:
+            values = in_chunks(partial(features.kind, name), sample, _PIXELS_AT_ONCE * sample.shape[3])
+            scalings[name] = unit_spread(values, weight / 2)
+    return replace(features, scalings=scalings)
 
 
-def _patches(planes: Floats, window: tuple[int, int]) -> Floats:
+def _patches(planes: Floats, window: tuple[int, ...]) -> Floats:
     """One normalized patch a column, from C×N×H×W planes."""
     patches = sliding_window_view(planes, window, (2, 3)).transpose(0, 4, 5, 1, 2, 3).copy()
     patches = patches.reshape(len(planes) * window[0] * window[1], -1)
     patches -= patches.mean(axis=0)
-    patches /= np.sqrt(np.einsum("ij,ij->j", patches, patches) / len(patches) + _VARIANCE_FLOOR)
+    patches /= np.sqrt(np.einsum("ij,ij->j", patches, patches) / len(patches) + VARIANCE_FLOOR)
     return patches
 
 

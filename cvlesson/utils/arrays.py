@@ -32,11 +32,12 @@ class Size(NamedTuple):
 class Examples(NamedTuple):
     """What a probe learns from: the original rows first, then any transformed copies."""
 
-    values: Array
+    values: Any  # an array; for a stack, one for each view by name
     labels: Indices
     weights: Floats  # for probes that can weigh rows; 1 each without copies or balancing
     classes: int
     seed: int
+    groups: Indices | None = None  # a copy has its original's
 
 
 def floats(images: Images) -> Floats:

@@ -47,10 +47,12 @@ def precomputed(left: Floats, right: Floats) -> Floats:
 class Scaling:
     mean: Floats
     factor: float
+    is_length: bool = False  # the factor is the length that each row is brought to
 
     def __call__(self, values: Array, out: Floats | None = None) -> Floats:
         centred = np.subtract(flat(values), self.mean, out=out, dtype=np.float32)
-        centred *= np.float32(self.factor)
+        lengths = np.sqrt(np.vecdot(centred, centred))[:, None] + np.float32(1e-9) if self.is_length else 1
+        centred *= np.float32(self.factor) / lengths
         return centred
 
 
@@ -76,8 +78,10 @@ class Regression:
     intercept: Floats
 
     def __call__(self, queries: Array) -> Floats:
+        centres = None if self.centres is None else floats(self.centres)  # they may be kept at half the precision
+
         def scores(rows: slice) -> Floats:
-            columns = queries[rows] if self.centres is None else rbf(queries[rows], self.centres)
+            columns = queries[rows] if centres is None else rbf(queries[rows], centres)
             return columns @ self.coefficients + self.intercept
 
         return gather(scores, len(queries), ROWS_AT_ONCE)

@@ -8,15 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cvlesson.features.network.dinov2 import build_dinov2
-from cvlesson.features.network.mobilenet import build_mobilenet
+from cvlesson.features.network import dinov2, mobilenet
 from cvlesson.features.network.runtime import OnnxNetwork
 from cvlesson.utils.arrays import Array
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.progress import task
 
 WEIGHTS_FILE = "model.safetensors"
-_GRAPH_VERSION = 1  # raise it when a builder's output changes: stored graphs and cached features are keyed by it
+GRAPH_VERSION = 2  # raise it when a builder's output changes: stored graphs and cached features are keyed by it
 _ANSWER_SECONDS = 10  # for the hub's first reply; a firewall that drops packets never refuses
 
 _PAUSES = (0.5, 1, 2, 4)  # seconds, before a busy hub is asked again
@@ -33,6 +32,7 @@ class Published(NamedTuple):
     digest: str  # SHA-256 of the weights file
     build: Callable[[Mapping[str, Array]], bytes]
     timm_name: str
+    views: Mapping[str, tuple[int, int]]
 
 
 DINOV2 = Published(
@@ -40,16 +40,18 @@ DINOV2 = Published(
     "facebook/dinov2-small",
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-    build_dinov2,
+    dinov2.build_dinov2,
     "vit_small_patch14_dinov2.lvd142m",
+    dinov2.VIEWS,
 )
 MOBILENET = Published(
     "mobilenetv3-large",
     "timm/mobilenetv3_large_100.ra_in1k",
     "96f46a1c52932f27492dff66c72378eb99b443a7",
     "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
-    build_mobilenet,
+    mobilenet.build_mobilenet,
     "mobilenetv3_large_100.ra_in1k",
+    mobilenet.VIEWS,
 )
 
 
@@ -62,7 +64,7 @@ def published_network(published: Published, weights: Path | None = None) -> Onnx
     """The network, built from `weights` if they are given, and otherwise from the hub's."""
     from huggingface_hub import constants
 
-    key = f"{published.name}-{published.digest[:12]}-v{_GRAPH_VERSION}"
+    key = f"{published.name}-{published.digest[:12]}-v{GRAPH_VERSION}"
     folder = Path(constants.HF_ASSETS_CACHE, "cvlesson")
     for stored in folder.glob(f"{key}-*.onnx"):
         with suppress(OSError):  # a damaged graph is built again, and so is another user's

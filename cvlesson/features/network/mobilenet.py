@@ -1,6 +1,7 @@
-"""MobileNetV3-large (Howard and others, 2019) as an ONNX graph. The features are its last map, averaged."""
+"""MobileNetV3-large (Howard and others, 2019) as an ONNX graph. It gives its last map averaged, and its head."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,12 @@ from cvlesson.utils.arrays import Array
 
 # For each stage after the first: its blocks, the stride of its first block, and its activation.
 _STAGES = ((2, 2, "Relu"), (3, 2, "Relu"), (4, 2, "HardSwish"), (2, 1, "HardSwish"), (3, 2, "HardSwish"))
-_WIDTH = 960
+VIEWS = {"summary": (0, 960), "head": (960, 2240)}  # columns
 _EPSILON = 1e-5
 
 
 def build_mobilenet(weights: Mapping[str, Array]) -> bytes:
-    graph = Graph(side=None)
+    graph = Graph()
 
     def convolve(maps: str, name: str, norm: str, stride: int = 1) -> str:
         """A convolution with its batch norm folded in."""
@@ -22,7 +23,7 @@ def build_mobilenet(weights: Mapping[str, Array]) -> bytes:
         gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + _EPSILON)
         bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * gain
         groups = len(kernel) if name.endswith("conv_dw") else 1
-        layout = {"strides": [stride] * 2, "pads": [kernel.shape[-1] // 2] * 4, "group": groups}
+        layout: dict[str, Any] = {"strides": [stride] * 2, "pads": [kernel.shape[-1] // 2] * 4, "group": groups}
         return graph.add("Conv", maps, kernel * gain[:, None, None, None], bias, **layout)
 
     def excite(maps: str, name: str) -> str:
@@ -47,4 +48,6 @@ def build_mobilenet(weights: Mapping[str, Array]) -> bytes:
         for number in range(1, blocks):
             maps = graph.add("Add", maps, inverted_residual(maps, f"blocks.{stage}.{number}", 1, activation))
     maps = graph.add("HardSwish", convolve(maps, "blocks.6.0.conv", "blocks.6.0.bn1"))
-    return graph.serialised(graph.add("Flatten", graph.add("GlobalAveragePool", maps)), _WIDTH)
+    pooled = graph.add("GlobalAveragePool", maps)
+    head = graph.add("Conv", pooled, weights["conv_head.weight"], weights["conv_head.bias"])
+    return graph.network(pooled, graph.add("HardSwish", head))

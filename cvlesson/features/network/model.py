@@ -1,17 +1,19 @@
 """What `--model` names: a network to see originals with, and a cheap one for the many copies."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from cvlesson.features.extractor import Extractor
-from cvlesson.features.network.dinov2 import SIDE
-from cvlesson.features.network.hub import DINOV2, MOBILENET, Published, file_digest, published_network
-from cvlesson.features.network.runtime import USUAL_SIDE, Colour, OnnxNetwork, read_onnx
+from cvlesson.features.network import dinov2, mobilenet
+from cvlesson.features.network.hub import DINOV2, MOBILENET, file_digest, published_network
+from cvlesson.features.network.runtime import IMAGENET_MEAN, IMAGENET_STD, USUAL_SIDE, Colour, OnnxNetwork, read_onnx
 from cvlesson.features.network.timm_models import TimmNetwork, read_timm
 from cvlesson.utils.arrays import Size
 from cvlesson.utils.errors import InputError
 
+SIDE = 112  # at which every image is seen
 MOST_FOR_DINOV2 = 50_000  # images, about 16 core-minutes; past it `auto` takes MobileNet, nine times as fast
 _LEAST_SIDE = 32  # most networks halve their input five times
 _BUILT_IN = {published.name: published for published in (DINOV2, MOBILENET)}
@@ -35,8 +37,23 @@ class Model(NamedTuple):
             raise InputError(f"the model {self.name} takes only images of {self.quick.size} pixels", "drop size=")
         if side < _LEAST_SIDE:
             raise InputError(f"a network cannot see images of {side} pixels", f"give size={_LEAST_SIDE} or more")
-        network = self.quick.name.rpartition("@")[0]
-        return self.quick._replace(name=f"{network}@{side}", size=Size(side, side))
+        return self.quick._replace(size=Size(side, side))
+
+    def views(self, side: int) -> dict[str, Extractor]:
+        """What one pass at the usual size gives, and one more on the middle square at `side`, unless that is 0."""
+        if self.name not in _BUILT_IN:
+            return {"network": self.best}
+        if side not in (0, *dinov2.SIDES):
+            raise InputError(f"{self.name} cannot see images of {side} pixels", f"give size as one of {dinov2.SIDES}")
+        columns = dinov2.VIEWS if self.name == DINOV2.name else {"head": mobilenet.VIEWS["head"]}
+        views = {name: self.best._replace(columns=own) for name, own in columns.items()}
+        if side:
+            views |= {
+                f"{name}@{side}": view._replace(size=Size(side, side), crops=True) for name, view in views.items()
+            }
+        if self.name == DINOV2.name and self.takes_any_size:
+            views["mobilenet"] = self.quick_at(USUAL_SIDE)._replace(columns=mobilenet.VIEWS["head"])
+        return views
 
 
 def load_model(name: str, image_count: int = 0) -> Model:
@@ -44,7 +61,7 @@ def load_model(name: str, image_count: int = 0) -> Model:
     if name == "auto":
         name = DINOV2.name if image_count <= MOST_FOR_DINOV2 else MOBILENET.name
     if name in _BUILT_IN:
-        return _built_in(_BUILT_IN[name], published_network(_BUILT_IN[name]), published_network(MOBILENET))
+        return _built_in({each: published_network(_BUILT_IN[each]) for each in dict.fromkeys([name, MOBILENET.name])})
     path = Path(name).expanduser()
     if path.is_dir():
         return _from_folder(path.resolve())
@@ -56,17 +73,19 @@ def load_model(name: str, image_count: int = 0) -> Model:
 
 
 def _extractor(network: OnnxNetwork | TimmNetwork, height: int, width: int) -> Extractor:
-    size = Size(width, height)
     variant = f"{type(network.module)} {network.mean} {network.std}" if isinstance(network, TimmNetwork) else ""
-    return Extractor(f"{network.key}@{size}", size, network, variant=variant)
+    return Extractor(network.key, Size(width, height), network, variant=variant)
 
 
-def _built_in(published: Published, best: OnnxNetwork, quick: OnnxNetwork) -> Model:
-    extractors = _extractor(best, SIDE, SIDE), _extractor(quick, SIDE, SIDE)
-    takes_any_size = quick.key.startswith(MOBILENET.name)
-    return Model(
-        published.name, published.digest, *extractors, best.mean, best.std, published.timm_name, takes_any_size
+def _built_in(networks: Mapping[str, OnnxNetwork]) -> Model:
+    """The first is the best, and the last the quick one."""
+    published = [_BUILT_IN[name] for name in networks]
+    best, quick = (
+        _extractor(networks[each.name], SIDE, SIDE)._replace(columns=each.views["summary"])
+        for each in (published[0], published[-1])
     )
+    name, _, _, digest, _, timm_name, _ = published[0]
+    return Model(name, digest, best, quick, IMAGENET_MEAN, IMAGENET_STD, timm_name, MOBILENET.name in networks)
 
 
 def _own(
@@ -91,8 +110,7 @@ def _from_folder(folder: Path) -> Model:
     weights = {file_digest(path): path for path in sorted(folder.rglob("*.safetensors"))}
     known = [published for published in _BUILT_IN.values() if published.digest in weights]
     if known:
-        networks = [published_network(published, weights[published.digest]) for published in known]
-        return _built_in(known[0], networks[0], networks[-1])
+        return _built_in({each.name: published_network(each, weights[each.digest]) for each in known})
     for path in weights.values():
         _check_safetensors(path)
     if _is_timm_folder(folder):
