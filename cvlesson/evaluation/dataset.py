@@ -6,15 +6,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from cvlesson.data import splitting
+from cvlesson.data.decisions import Decisions
 from cvlesson.data.groups import Grouping
 from cvlesson.data.image_set import ImageSet
 from cvlesson.data.split import Split
 from cvlesson.data.workers import distribute
 from cvlesson.evaluation.evaluator import Evaluator
+from cvlesson.evaluation.outcome import Outcome
+from cvlesson.evaluation.resolution import MOST_FITTED, tried_sides
 from cvlesson.features.network.model import Model
 from cvlesson.ops.registry import Call
-from cvlesson.utils.arrays import Array
+from cvlesson.utils.arrays import TRAIN, VALIDATION, Array
 from cvlesson.utils.errors import InputError, Note
 from cvlesson.utils.quoting import command_line
 
@@ -54,6 +59,8 @@ class Dataset:
     model: Model | None = None
     grouping: Grouping | None = None  # how the groups were found; None where none were looked for
     given_splits: Array | None = None  # for `split` alone
+    decisions: Decisions | None = None
+    undecided: ImageSet | None = None  # with the labels that they came with, and the dropped ones in their splits
     lacks_network: bool = False  # it could not be fetched
     depth: str = "8-bit"
     skipped: Mapping[str, Sequence[str]] = field(default_factory=dict)  # files, by the reason
@@ -66,7 +73,9 @@ class Dataset:
             raise InputError(f"cannot repeat {self.repeats:,} times", f"give --repeats 1 to {MAX_REPEATS:,}")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("split", "evaluator")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("split", "evaluator", "whole_evaluator")
+        }
 
     @cached_property
     def split(self) -> Split:
@@ -76,9 +85,25 @@ class Dataset:
     def evaluator(self) -> Evaluator:
         return Evaluator(self.split, self.balanced, self.model, independent=self.generate is not None)
 
+    @cached_property
+    def resolution(self) -> tuple[int, dict[int, Outcome]]:
+        return tried_sides(self.evaluator)
+
+    @cached_property
+    def whole_evaluator(self) -> Evaluator:
+        """Trains on the validation images too, for a classifier that makes no choice on them."""
+        rows, parts = self.split.rows(TRAIN, VALIDATION), self.split.parts.copy()
+        parts[rows] = VALIDATION
+        parts[rows[splitting.sample(self.images.take(rows), MOST_FITTED, self.seed)]] = TRAIN
+        return replace(self.evaluator, split=self.split.with_parts(parts))
+
     @property
     def metric(self) -> str:
         return "balanced" if self.balanced else "accuracy"
+
+    @property
+    def reviewed(self) -> Array:
+        return self.decisions.cells["reviewed"] == "yes" if self.decisions else np.zeros(len(self.images), bool)
 
     def command(self, name: str, **options: Any) -> str:
         """A command line on the same data and split."""

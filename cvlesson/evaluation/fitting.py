@@ -10,13 +10,14 @@ import numpy as np
 from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation.outcome import class_weights
 from cvlesson.features.extractor import cached_pixels
-from cvlesson.features.mixture import Mixture
+from cvlesson.features.mixture import Mixture, Views
 from cvlesson.features.network.model import Model
 from cvlesson.ops.apply import Stage, needs_images
 from cvlesson.ops.augmentation import NO_SETUP, Setup, copies_of
 from cvlesson.ops.probes import fit_probe
 from cvlesson.ops.recipe import Pipeline, Recipe, training_hashes
 from cvlesson.ops.registry import Call, positional_names
+from cvlesson.ops.stack import Stack
 from cvlesson.utils.arrays import Array, Examples, Floats, Images, Indices
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.pca import Sample
@@ -71,11 +72,19 @@ class Fitter:
         self.train, self.seed, self.balanced, self.model = train, seed, balanced, model
         self._fitted: dict[Hashable, Any] = {}  # stages and feature maps, which are small
         self._arrays: dict[Hashable, Sample] = {}  # by steps, then images, then any feature map
+        self._latest: dict[Trial, Callable[[Any], Array]] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
+
+    def learned(self, trial: Trial) -> Callable[[Any], Array]:
+        """A map from features to each class's score. The latest are kept, since one of them may be handed over."""
+        if (scorer := self._latest.get(trial)) is None:
+            scorer = fit_probe(trial.probe, self.examples(trial)[0])
+            self._latest = dict([*self._latest.items(), (trial, scorer)][-2:])
+        return scorer
 
     def scores(self, trial: Trial, queries: ImageSet) -> Array:
         """Each query's score for each class. The queries' labels are not read."""
-        return fit_probe(trial.probe, self.examples(trial)[0])(self._features(trial, queries))
+        return self.learned(trial)(self._features(trial, queries))
 
     def scores_in_folds(self, trial: Trial, folds: Array) -> Array:
         """Each training row's scores from a probe that saw neither its fold nor that fold's copies."""
@@ -115,7 +124,7 @@ class Fitter:
 
     def scored_recipe(self, trial: Trial) -> Recipe:
         """The trial's steps, and the features of a probe that extracts them from the originals."""
-        recipe = replace(self.recipe(trial.pipeline), probe=str(trial.probe))
+        recipe = replace(self.recipe(trial.pipeline), probe=str(trial.probe), mixture=None)
         if not trial.probe.operation.takes_originals:
             return recipe
         mixture = self.feature_map(trial)
@@ -123,7 +132,8 @@ class Fitter:
             return recipe
         if not trial.pipeline.fitted:  # such a probe gets no default letterbox, and resizes for itself
             recipe = recipe.on_originals(len(self._trial_steps(trial)))
-        recipe.mixture = mixture
+        scorer = self.learned(trial)
+        recipe.mixture = mixture.only(scorer.weights) if isinstance(scorer, Stack) else mixture
         return recipe
 
     def feature_map(self, trial: Trial) -> Callable[[Any], Array]:
@@ -212,8 +222,12 @@ class Fitter:
         """What the probe learns from or is asked about: one row for each image, then for each copy."""
         steps, operation = self._trial_steps(trial), trial.probe.operation
         if operation.takes_originals:
-            blocks = [self.feature_map(trial)(self._lazily(steps, each)) for each in (images, *copies)]
-            return _joined(blocks)
+            mixture, sets = self.feature_map(trial), [self._lazily(steps, each) for each in (images, *copies)]
+            if not isinstance(mixture, Mixture):  # a user's own probe
+                return _joined(list(map(mixture, sets)))
+            features = mixture.features(*sets)
+            is_kept = isinstance(features, Views) and not copies
+            return self._fitted.setdefault((steps, mixture, images), features) if is_kept else features
         blocks = [self._sample(steps, images).images, *(self._lazily(steps, copy).pixels() for copy in copies)]
         if not operation.prepare:
             return _joined(blocks)
@@ -237,7 +251,9 @@ class Fitter:
         values = self._features(trial, train, [copy for copy, _ in copies])
         labels = _joined([train.labels, *(copy.labels for copy, _ in copies)])
         origins = _joined([np.arange(len(train)), *(rows for _, rows in copies)])
-        return Examples(values, labels, self._weights(labels), len(train.classes), self.seed), origins
+        return Examples(
+            values, labels, self._weights(labels), len(train.classes), self.seed, train.group_numbers()[origins]
+        ), origins
 
     def _copied(self, trial: Trial) -> ImageSet:
         """The training images that copies are made of, in memory once they are resized."""

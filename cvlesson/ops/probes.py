@@ -15,6 +15,7 @@ from cvlesson.features.mixture import NETWORK, Mixture
 from cvlesson.features.network.model import Model
 from cvlesson.features.patches import fit_patch_features
 from cvlesson.ops.registry import Call, Param, probe
+from cvlesson.ops.stack import StackedRidges
 from cvlesson.utils.arrays import Array, Examples, Images, flat, floats
 from cvlesson.utils.errors import InputError, counted
 from cvlesson.utils.neighbours import nearest_rows
@@ -38,10 +39,10 @@ class LazyLearner:
         return scores
 
 
-def fit_probe(call: Call, train: Examples) -> Callable[[Array], Array]:
+def fit_probe(call: Call, train: Examples) -> Callable[[Any], Array]:
     """A map from features to each class's score."""
     learned = LazyLearner(call, train) if "queries" in call.operation.needs else call.run(train=train)
-    return learned.fitted() if isinstance(learned, KernelRidge) else learned
+    return learned.fitted() if isinstance(learned, KernelRidge | StackedRidges) else learned
 
 
 def class_ridge(train: Examples, penalty: float, **options: Any) -> KernelRidge:
@@ -131,6 +132,18 @@ def handcrafted(
     return class_ridge(train, penalty)
 
 
+def _views(train: ImageSet, model: Model | None, *, size: int) -> Mixture:
+    return Mixture.of_views(train, model, size)
+
+
+@probe(prepare=_views, takes_originals=True, is_ridge=True)
+def stack(
+    train: Examples, *, size: Annotated[int, Param("Side of a second, larger pass; 0 for none", min=0, max=224)] = 0
+) -> StackedRidges:
+    """Weigh the network's views, HOG, strokes and colour by their held-out loss, each under kernel ridge."""
+    return StackedRidges(train)
+
+
 @probe(prepare=fit_patch_features, is_ridge=True)
 def conv(
     train: Examples,
@@ -150,18 +163,21 @@ def conv(
 _UPPER_QUANTILES = (0.5, 0.65, 0.75, 0.82, 0.87, 0.91, 0.94, 0.96, 0.98)
 
 
-def _reaches(images: Images) -> Array:
+@dataclass(frozen=True)
+class Reaches:
     """N×2×L: for each row (0) and column (1), the highest level whose bounding box holds it.
 
     Every level is then read off by one comparison, so that a sweep shares this work.
     """
-    pixels = floats(images.transpose(1, 2, 3, 0))  # with the batch innermost, short axes reduce quickly
-    reaches = np.full((2, max(pixels.shape[:2]), len(images)), -np.inf, np.float32)
-    for reach, peaks in zip(reaches, (pixels.max(axis=(1, 2)), pixels.max(axis=(0, 2))), strict=True):
-        # A line is inside the box when some line at or before it, and some at or after it, is bright.
-        before, after = np.maximum.accumulate(peaks), np.maximum.accumulate(peaks[::-1])[::-1]
-        reach[: len(peaks)] = np.minimum(before, after)
-    return reaches.transpose(2, 0, 1)
+
+    def __call__(self, images: Images) -> Array:
+        pixels = floats(images.transpose(1, 2, 3, 0))  # with the batch innermost, short axes reduce quickly
+        reaches = np.full((2, max(pixels.shape[:2]), len(images)), -np.inf, np.float32)
+        for reach, peaks in zip(reaches, (pixels.max(axis=(1, 2)), pixels.max(axis=(0, 2))), strict=True):
+            # A line is inside the box when some line at or before it, and some at or after it, is bright.
+            before, after = np.maximum.accumulate(peaks), np.maximum.accumulate(peaks[::-1])[::-1]
+            reach[: len(peaks)] = np.minimum(before, after)
+        return reaches.transpose(2, 0, 1)
 
 
 def _upper_quantiles(train: Images) -> list[float]:
@@ -170,7 +186,7 @@ def _upper_quantiles(train: Images) -> list[float]:
     return list(dict.fromkeys(float(f"{level:.6g}") for level in np.quantile(floats(sample), _UPPER_QUANTILES)))
 
 
-@probe(prepare=lambda train: _reaches, candidates=_upper_quantiles)
+@probe(prepare=lambda train: Reaches(), candidates=_upper_quantiles)
 def threshold(
     train: Examples, queries: Array, *, level: Annotated[float | None, Param("Threshold; else validation picks")] = None
 ) -> Array:

@@ -1,6 +1,5 @@
 """A pipeline of steps, and a recipe: those steps fitted, and ready for new images."""
 
-import json
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -15,20 +14,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvlesson.data.image_set import ANY_SIDE, Edit, ImageSet, stacked
+from cvlesson.features.cache import FeatureCache, using_cache
 from cvlesson.features.mixture import Mixture
 from cvlesson.ops.apply import Stage
+from cvlesson.ops.classifier import Classifier, Predictions
 from cvlesson.ops.estimator import FrozenTransformer
+from cvlesson.ops.recipe_format import stored_arrays
 from cvlesson.ops.registry import Call
-from cvlesson.utils import imaging
-from cvlesson.utils.arrays import Array, Images, Size, as_batch, flat, floats
+from cvlesson.readers.load import load_files
+from cvlesson.utils import imaging, progress
+from cvlesson.utils.arrays import Array, Floats, Images, Size, as_batch, flat, floats
 from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import single_threaded_libraries, slices
 from cvlesson.utils.value_range import BYTE, STANDARD, WORD, ValueRange, range_of
-from cvlesson.utils.version import VERSION
-
-FORMAT, FORMAT_VERSION = "cvlesson-recipe", 2
-STAGE_ARRAYS = ("mean", "scale", "axes")
 
 Given = ArrayLike | Sequence[ArrayLike]
+
+Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
+_PREDICTED_ROWS = 1024
 
 
 class Pipeline(NamedTuple):
@@ -65,7 +68,14 @@ class Pipeline(NamedTuple):
 
 @dataclass(eq=False)  # not frozen, since scikit-learn sets attributes on the steps of a pipeline
 class Recipe(FrozenTransformer):
-    """Fitted steps, and the form of image that they were fitted on. Also a frozen scikit-learn transformer."""
+    """Everything from the file to the class: fitted steps, features and the classifier that was scored.
+
+    It is a frozen scikit-learn transformer, and predicts as a scikit-learn classifier does.
+
+    Example:
+        >>> recipe = load_recipe("ready/recipe.npz")
+        >>> recipe.predict(["new/1.jpg", "new/2.jpg"])
+    """
 
     stages: tuple[Stage, ...]
     shape: tuple[int, ...]  # height and width at the first resize, or else of the input; and the input's channels
@@ -76,6 +86,7 @@ class Recipe(FrozenTransformer):
     any_size: bool = False  # whether the first steps run on the originals, before any resize
     planar_rows: bool = False  # whether a flat row holds one channel after another
     mixture: Mixture | None = None  # the features that follow the steps, where the probe extracts them
+    classifier: Classifier | None = None  # from version 3
     flattens: bool = False
     file: str | None = None  # that it was read from
 
@@ -88,7 +99,7 @@ class Recipe(FrozenTransformer):
     @cached_property
     def steps_only(self) -> Recipe:
         """The same recipe, stopping before any features are extracted."""
-        return replace(self, mixture=None) if self.mixture else self
+        return replace(self, mixture=None, classifier=None) if self.mixture else self
 
     def on_originals(self, count: int) -> Recipe:
         """Its first steps alone, which leave the images their own sizes unless one of them is a resize."""
@@ -122,9 +133,9 @@ class Recipe(FrozenTransformer):
         Example:
             >>> load_recipe("recipe.npz").transform(photos).shape
         """
-        is_mixed = isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1
-        batches = [np.asarray(one)[None] for one in images] if is_mixed else [np.asarray(images)]  # type: ignore[union-attr]
-        values = stacked([self.lazily(self._as_set(batch, levels)).pixels() for batch in batches])
+        batches = _batches(images)
+        with using_cache(FeatureCache(None)):  # arrays that pass through leave nothing on the disk
+            values = stacked([self.lazily(self._as_set(batch, levels)).pixels() for batch in batches])
         is_flat = self.flattens or self.mixture or batches[0].ndim == 2
         return self._as_output(flat(values)) if is_flat else values
 
@@ -169,46 +180,85 @@ class Recipe(FrozenTransformer):
         """The same recipe, giving one flat row an image, as scikit-learn's estimators expect."""
         return replace(self, flattens=True)
 
+    @property
+    def classes_(self) -> Array:
+        return np.array(self._classifier.classes)
+
+    def predict(self, images: Given | Paths, levels: tuple[float, float] | None = None) -> Array:
+        """The name of each image's class. It takes what `predict_proba` does."""
+        return self.classes_[self.predict_proba(images, levels).argmax(axis=1)]
+
+    def predict_proba(self, images: Given | Paths, levels: tuple[float, float] | None = None) -> Floats:
+        """Each image's probability of each of `classes_`. The largest is the probability of being right.
+
+        Args:
+            images: Image files, or what `transform` takes.
+            levels: For arrays, the values of black and white, where their type does not tell them.
+
+        Example:
+            >>> load_recipe("recipe.npz").predict_proba("new/1.jpg").max()
+        """
+        listed: Any = [images] if isinstance(images, str | PathLike) else images
+        with single_threaded_libraries():
+            if len(listed) and isinstance(next(iter(listed)), str | PathLike):
+                return self.predictions(load_files([Path(path) for path in listed])).probabilities
+            with using_cache(FeatureCache(None)):
+                return stacked(
+                    [self.predictions(self._as_set(each, levels)).probabilities for each in _batches(listed)]
+                )
+
+    def predictions(self, images: ImageSet) -> Predictions:
+        """Of any number of images, a few at a time."""
+        classifier, found = self._classifier, []
+        is_whole = self.levels.black == 0 and self.levels.white >= BYTE.white  # floats have no depth to compare
+        if (
+            images.history == ""
+            and images.store.dtype.kind != "f"
+            and (images.value_range == BYTE) != self.eight_bit
+            and is_whole
+        ):
+            depths = "over 8 bits, and the recipe's had 8" if self.eight_bit else "8 bits, and the recipe's had more"
+            raise InputError(f"the bit depth differs: these images have {depths}", "convert them, or train on them")
+        edited = self.steps_only.lazily(images)
+        with progress.task("Predicting", len(images)) as advance:
+            for chunk in map(edited.take, slices(len(images), _PREDICTED_ROWS)):
+                features: Any = self.mixture.features(chunk) if self.mixture else chunk.pixels()
+                found.append(classifier(classifier.features(features) if classifier.features else features))
+                advance(len(chunk))
+        return Predictions(*map(np.concatenate, zip(*found, strict=True)))
+
+    @property
+    def _classifier(self) -> Classifier:
+        if self.classifier is None:
+            cause = f"{self.file or 'the recipe'} holds no classifier, as none from before cvlesson 0.3.0 does"
+            raise InputError(
+                cause, "write one that predicts with sweep --save or report --save, on your labelled images"
+            )
+        return self.classifier
+
     def save(self, file: str | PathLike[str] | IO[bytes]) -> None:
-        """One NPZ file: a JSON header, and the arrays of the fitted steps."""
-        header: dict[str, Any] = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": VERSION, "steps": []}
-        for name in ("shape", "levels", "eight_bit", "probe", "fitted_on", "any_size", "planar_rows"):
-            header[name] = getattr(self, name)
-        arrays: dict[str, Any] = {}
-        for number, stage in enumerate(self.stages):
-            call, projection = stage.call, stage.projection
-            header["steps"].append({"step": str(call.pinned), "turns_back": bool(projection and projection.turns_back)})
-            for name in STAGE_ARRAYS:
-                if (array := getattr(projection, name, None)) is not None:
-                    arrays[f"{number}.{name}"] = array
-        if self.mixture:
-            header |= _described(self.mixture)
-            arrays |= {f"features.{each.kind}.mean": each.scaling.mean for each in self.mixture.components}
+        """Writes one NPZ file, which `load_recipe` reads."""
         # Given a name, NumPy would add an extension to it.
         with Path(file).open("wb") if isinstance(file, str | PathLike) else nullcontext(file) as opened:
-            np.savez(opened, header=json.dumps(header), **arrays)
+            np.savez(opened, **stored_arrays(self))
 
     def _as_set(self, given: Array, levels: tuple[float, float] | None) -> ImageSet:
-        """With no history the set has no key, so arrays that pass through leave nothing in the cache."""
+
         height, width, channels = self.shape
         if given.ndim == 2 and given.shape[1] == math.prod(self.shape):
             planes = given.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
             given = planes if self.planar_rows else given.reshape(-1, *self.shape)
         batch = as_batch(given[..., None] if given.shape[1:] == (height, width) and channels == 1 else given)
-        return ImageSet.of(_to_levels(self.levels, levels, batch), value_range=self.levels, history=None)
-
-
-def _described(mixture: Mixture) -> dict[str, Any]:
-    model = mixture.model and {"name": mixture.model.name, "digest": mixture.model.digest, "side": mixture.side}
-    features = [
-        {"kind": each.kind, "extractor": each.extractor.name, "factor": each.scaling.factor}
-        for each in mixture.components
-    ]
-    return {"model": model, "features": features}
+        return ImageSet.of(_to_levels(self.levels, levels, batch), value_range=self.levels, history="levels")
 
 
 def _flattened(images: Images, digests: Array) -> Images:
     return flat(images)
+
+
+def _batches(images: Given) -> list[Array]:
+    is_mixed = isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1
+    return [np.asarray(one)[None] for one in images] if is_mixed else [np.asarray(images)]  # type: ignore[union-attr]
 
 
 def _to_levels(target: ValueRange, known: tuple[float, float] | None, images: Images, digests: object = None) -> Images:
@@ -241,3 +291,6 @@ def _hashes(recipe: Recipe, images: ImageSet) -> list[str]:
     resize = recipe.resize or Call("step", "letterbox", (Size(recipe.shape[1], recipe.shape[0]),))
     batches = Stage(resize, images.value_range).lazily(images).batches()
     return [blake2b(floats(image).data, digest_size=8).hexdigest() for _, batch in batches for image in batch]
+
+
+FIT_STEPS = {"stretch": "resize", "crop": "centre-crop", "pad": "letterbox"}

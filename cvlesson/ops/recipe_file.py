@@ -13,7 +13,8 @@ from cvlesson.features.mixture import Component, Mixture, extractor_of
 from cvlesson.features.network.model import load_model
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.parsing import parse_call
-from cvlesson.ops.recipe import FORMAT, FORMAT_VERSION, STAGE_ARRAYS, Recipe
+from cvlesson.ops.recipe import Recipe
+from cvlesson.ops.recipe_format import FORMAT, FORMAT_VERSION, STAGE_ARRAYS, decoded
 from cvlesson.ops.registry import MAX_SIDE
 from cvlesson.utils.arrays import floats
 from cvlesson.utils.errors import InputError, check_format
@@ -25,7 +26,16 @@ MAX_BYTES = 4 << 30
 
 
 def load_recipe(path: str | PathLike[str], model: str | PathLike[str] | None = None) -> Recipe:
-    """`model` says where the recipe's network is now, if it has one that has moved."""
+    """Reads a recipe. No code from the file is run.
+
+    Args:
+        path: The file, or a folder that `report --save` wrote.
+        model: Where the recipe's network is now, if it has one that has moved.
+
+    Example:
+        >>> load_recipe("ready").predict("new/1.jpg")
+    """
+    path = Path(path, "recipe.npz") if Path(path).is_dir() else path
     try:
         with ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -33,12 +43,29 @@ def load_recipe(path: str | PathLike[str], model: str | PathLike[str] | None = N
         with np.load(path, allow_pickle=False) as stored:
             recipe = _recipe(json.loads(str(stored["header"])), stored, model)
         # Arrays that do not fit their steps fail here, and not halfway through the user's images.
-        recipe.transform(np.zeros((1, *recipe.shape), np.float32), recipe.levels)
+        blank = np.zeros((1, *recipe.shape), np.float32)
+        if recipe.classifier is None or not recipe.mixture:
+            (recipe.predict if recipe.classifier else recipe.transform)(blank, recipe.levels)
+        else:  # a network need not run for that
+            widths = {
+                kind: np.zeros((1, len(scaling.mean)), np.float32) for kind, _, scaling in recipe.mixture.components
+            }
+            recipe.classifier(widths if recipe.mixture.is_stacked else np.hstack(list(widths.values())))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", "write a recipe with sweep --save") from None
     except InputError as error:
         raise error.within(Path(path).name) from None
-    except BadZipFile, ZlibError, EOFError, LookupError, ValueError, TypeError, AttributeError, MemoryError:
+    except (
+        BadZipFile,
+        ZlibError,
+        EOFError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        MemoryError,
+        RecursionError,
+    ):
         raise InputError(f"{path} is not a recipe, or is damaged", "write one with sweep --save") from None
     recipe.file = str(path)
     return recipe
@@ -64,7 +91,15 @@ def _recipe(header: dict[str, Any], stored: Any, model: str | PathLike[str] | No
     facts = bool(header["eight_bit"]), str(header["probe"]), tuple(map(str, header.get("fitted_on", ())))
     later_facts = bool(header.get("any_size")), bool(header.get("planar_rows"))  # version 1 has neither
     mixture = _mixture(header, stored, model) if header.get("features") else None
-    return Recipe(tuple(stages), (height, width, channels), first, *facts, *later_facts, mixture)
+    return Recipe(
+        tuple(stages),
+        (height, width, channels),
+        first,
+        *facts,
+        *later_facts,
+        mixture,
+        decoded(header.get("classifier"), stored),
+    )
 
 
 def _mixture(header: dict[str, Any], stored: Any, place: str | PathLike[str] | None) -> Mixture:
@@ -78,10 +113,7 @@ def _mixture(header: dict[str, Any], stored: Any, place: str | PathLike[str] | N
     components = []
     for entry in header["features"]:
         kind = entry["kind"]
-        extractor = extractor_of(kind, model, side)
-        if extractor.name != entry["extractor"]:
-            cause = f"it needs the features {entry['extractor']}, and here they are {extractor.name}"
-            raise InputError(cause, "write it anew with sweep --save")
-        scaling = Scaling(floats(stored[f"features.{kind}.mean"]), float(entry["factor"]))
-        components.append(Component(kind, extractor, scaling))
+
+        scaling = Scaling(floats(stored[f"features.{kind}.mean"]), float(entry["factor"]), bool(entry.get("is_length")))
+        components.append(Component(kind, extractor_of(kind, model, side), scaling))
     return Mixture(tuple(components), model, side)

@@ -47,14 +47,9 @@ def as_good_as_the_best(scored: Sequence[Scored]) -> list[Scored]:
 
 
 def simplest(scored: Sequence[Scored]) -> Scored:
-    """A winner must win beyond noise: of those that cannot be told from the best, the best with the fewest parts."""
-
-    def parts(each: Scored) -> int:
-        kinds = sum(bool(each.trial.probe.options.get(name)) for name in ("hog", "colour"))
-        return each.trial.steps + kinds + (each.trial.probe.name != "handcrafted")
-
+    """A winner must win beyond noise: of those that cannot be told from the best, the best with the fewest steps."""
     close = as_good_as_the_best(scored)
-    return first_best([each for each in close if parts(each) == min(map(parts, close))])
+    return first_best([each for each in close if each.trial.steps == min(other.trial.steps for other in close)])
 
 
 def _spelled_out(dataset: Dataset, pipeline: Pipeline, probe: Call) -> list[Call]:

@@ -1,4 +1,4 @@
-"""The automatic search: features, size, steps and probe, in stages of at most nine candidates, on validation alone."""
+"""The automatic search. Photos get the stack; other images a search for steps and a probe, in stages, on validation."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -6,99 +6,72 @@ from typing import NamedTuple
 
 from cvlesson.data.split import Fold
 from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.evaluator import Evaluator
 from cvlesson.evaluation.fitting import Trial
+from cvlesson.evaluation.resolution import stack_trial
 from cvlesson.evaluation.stats import is_worse
 from cvlesson.ops.parsing import parse_pipelines, parse_probes
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
-from cvlesson.selection import advice
 from cvlesson.selection.candidates import Scored, as_good_as_the_best, candidates, first_best, simplest, validated
 from cvlesson.utils.arrays import Size
 
 STAGE_SIZE = 9
 MOST_FITTED, MOST_SCORED, MOST_CROSS_VALIDATED = 3000, 2000, 2000  # more is sampled to choose, never for the winner
 _LEAST_SIDE = 8  # of images that have a shape for HOG to describe
-_CLEAR_LEAD = 0.05  # of the network over pixel features, beyond which steps on the pixels are not tried
+
+_NOT_PORTABLE = {"otsu", "equalize", "clahe", "median", "hog", "crop", "deskew"}
 
 Steps = tuple[Call, ...]
 
 
-def _probes(*texts: str) -> list[Call]:
-    return [parse_probes(text)[0] for text in texts]
-
-
-_KERNEL, _NEAREST, _CONV = _probes("kernel", "nearest", "conv")
-_CONV_WITH_TONES, _CONV_WITH_COLOUR = _probes("conv:tones=0.5", "conv:colour=0.4")
-_HANDCRAFTED = _probes("handcrafted", "handcrafted:hog=0:colour=1", "handcrafted:colour=1")
-_NETWORK = _probes(
-    "pretrained", "pretrained:hog=0.3", "pretrained:colour=0.3", "pretrained:hog=0.3:colour=0.3", "pretrained:hog=3"
-)
+_KERNEL, _NEAREST, _CONV, _HANDCRAFTED = (Call("probe", name) for name in ("kernel", "nearest", "conv", "handcrafted"))
 
 
 class Search(NamedTuple):
     scored: list[Scored]
     winner: Scored
     baseline: Trial | None  # something simpler, to test the winner against; None where nothing is
-    folds: tuple[Fold, ...]  # that it chose on
-
-
-def uses_network(trial: Trial) -> bool:
-    return trial.probe.name == "pretrained"
+    evaluator: Evaluator  # that fits the winner
+    folds: tuple[Fold, ...] = ()  # that it chose on
 
 
 def search(dataset: Dataset, probes: Sequence[Call]) -> Search:
     """With no probes given, it picks the probe too."""
-    stages = _Stages(dataset)
-    if not probes:
-        finalists = _features(stages)
-        if not _network_leads_clearly(finalists):
-            finalists += _steps_and_probes(stages, ())
-    else:
-        # Each step tried with a network would cost a pass over the images, so such probes get them as they are.
-        on_pixels = [probe for probe in probes if not probe.operation.takes_originals]
-        finalists = stages.run("features", [()], [probe for probe in probes if probe not in on_pixels])
-        finalists += _steps_and_probes(stages, on_pixels) if on_pixels else []
-    winner, scored = simplest(finalists), list(stages.scored.values())
-
-    return Search(
-        scored, winner, _baseline(stages, winner.trial, scored, is_probe_given=bool(probes)), stages.evaluator.choosing
+    if dataset.model and not probes:
+        side, outcomes = dataset.resolution
+        sizes = {each: Scored(stack_trial(each), outcome, "sizing") for each, outcome in outcomes.items()}
+        return Search(list(sizes.values()), sizes[side], Trial(Pipeline.of(()), _HANDCRAFTED), dataset.whole_evaluator)
+    stages = _Stages(dataset, is_free=bool(probes))
+    # Each step tried with a network would cost a pass over the images, so such probes get them as they are.
+    on_pixels = [probe for probe in probes if not probe.operation.takes_originals]
+    has_shape = min(dataset.images.working_size) >= _LEAST_SIDE
+    on_originals = (
+        [probe for probe in probes if probe not in on_pixels] if probes else [stack_trial(0).probe] * has_shape
     )
+    finalists = stages.run("features", [()], on_originals)
+    winner = simplest(finalists + (_steps_and_probes(stages, on_pixels) if on_pixels or not probes else []))
+    scored, trial = list(stages.scored.values()), winner.trial
+    baseline = None if probes else Trial(stages.raw, _NEAREST if trial.probe == _KERNEL else _KERNEL)
+    if not trial.probe.operation.takes_originals and trial.pipeline != stages.raw:  # the winner without its steps
+        plain = [each for each in scored if each.trial.pipeline == stages.raw and each.trial.threshold is not None]
+        baseline = first_best(plain).trial if plain else Trial(stages.raw, trial.probe)
+    return Search(scored, winner, baseline, dataset.evaluator, stages.evaluator.choosing)
 
 
 class _Stages:
-    """Validates candidates, and remembers them all."""
+    """Validates candidates, and remembers them all. Unless `is_free`, it tries only what an ONNX file can hold."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
+    def __init__(self, dataset: Dataset, *, is_free: bool) -> None:
+        self.dataset, self._is_free = dataset, is_free
         self.evaluator = dataset.evaluator.within(MOST_FITTED, MOST_SCORED, MOST_CROSS_VALIDATED)
         self.scored: dict[Trial, Scored] = {}
         self.raw = Pipeline.of(()).with_one_shape(dataset.images.default_size)
 
     def run(self, name: str, options: Sequence[Steps], probes: Sequence[Call]) -> list[Scored]:
+        options = [steps for steps in options if self._is_free or not {call.name for call in steps} & _NOT_PORTABLE]
         trials = list(dict.fromkeys(candidates(self.dataset, [Pipeline.of(steps) for steps in options], probes)))
         return [self.scored.setdefault(each.trial, each) for each in validated(self.evaluator, trials, name)]
-
-
-def _features(stages: _Stages) -> list[Scored]:
-    """Extractors and their mixtures, on the images as they are."""
-    dataset = stages.dataset
-    has_shape = min(dataset.images.working_size) >= _LEAST_SIDE
-    found = stages.run("features", [()], _NETWORK) if dataset.model else []
-    if has_shape:
-        found += stages.run("features", [()], _HANDCRAFTED)
-        found += stages.run("features", [stages.raw.calls], [_CONV_WITH_COLOUR])
-    if dataset.model and advice.detail_beats_the_best_network(dataset):
-        found += stages.run("sizing", [()], _probes(f"pretrained:size={advice.SIDES[-1]}"))
-    return found
-
-
-def _network_leads_clearly(scored: Sequence[Scored]) -> bool:
-    network = [each for each in scored if uses_network(each.trial)]
-    pixels = [each for each in scored if not uses_network(each.trial)]
-    if not (network and pixels):
-        return False
-    ahead, behind = first_best(network).outcome, first_best(pixels).outcome
-    return is_worse(behind, ahead, min(_CLEAR_LEAD, 1 - ahead.score))
 
 
 def _steps_and_probes(stages: _Stages, probes: Sequence[Call]) -> list[Scored]:
@@ -108,7 +81,7 @@ def _steps_and_probes(stages: _Stages, probes: Sequence[Call]) -> list[Scored]:
     resize: Steps = ()
     height, width = images.shapes[0].tolist()
     if images.default_size:
-        after = _steps("hog" if may_flatten else "norm")
+        after = _steps("hog" if probes and may_flatten else "norm")
         found = stages.run("sizing", [(call, *after) for call in resizes(images.default_size)], scout)
         resize = as_good_as_the_best(found)[0].trial.pipeline.calls[:1]  # the default resize comes first
         width, height = resize[0].options["size"]
@@ -120,30 +93,16 @@ def _steps_and_probes(stages: _Stages, probes: Sequence[Call]) -> list[Scored]:
     if probes:
         return stages.run("probe", [calls, resize], probes)
 
-    plain = _probes("kernel", "nearest", "linear", *(["nearest:5"] if len(stages.evaluator.choosing[0][0]) > 5 else []))
+    plain = [_KERNEL, _NEAREST, Call("probe", "linear")]
+    plain += [Call("probe", "nearest", (5,))] if len(stages.evaluator.choosing[0][0]) > 5 else []
     # `conv` makes its own features, so it takes the steps before any that flattens, or a plain blur.
     unflattened = tuple(takewhile(lambda call: not call.operation.flattens, calls))
     for_conv = [resize, resize + _steps("blur:3"), resize + _steps("blur:5"), unflattened]
     as_it_is, normalized = first[:2]
     finalists = [*stages.run("probe", [calls], plain), as_it_is, *stages.run("probe", for_conv, [_CONV])]
     if is_worse(normalized.outcome, as_it_is.outcome):  # brightness counts, and `conv` alone is blind to it
-        finalists += stages.run("probe", [resize], [_CONV_WITH_TONES])
+        finalists += stages.run("probe", [resize], parse_probes("conv:tones=0.5"))
     return finalists
-
-
-def _baseline(stages: _Stages, winner: Trial, scored: Sequence[Scored], *, is_probe_given: bool) -> Trial | None:
-    """The winner without its steps; or, where it has none, with simpler features. Never the winner itself."""
-    if not winner.probe.operation.takes_originals and winner.pipeline != stages.raw:
-        values = [
-            each for each in scored if each.trial.pipeline == stages.raw and each.trial.probe.operation.candidates
-        ]
-        return first_best(values).trial if values else Trial(stages.raw, winner.probe)
-    if is_probe_given:
-        return None
-    handcrafted = [each for each in scored if each.trial.probe in _HANDCRAFTED]
-    if uses_network(winner) and handcrafted:  # unlike pixels, these take little memory for any count of images
-        return first_best(handcrafted).trial
-    return Trial(stages.raw, _NEAREST if winner.probe == _KERNEL else _KERNEL)
 
 
 def resizes(size: Size) -> list[Call]:

@@ -1,13 +1,18 @@
 """The two studies of representations: comparing them on test, and letting validation choose one."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
 from cvlesson.data.split import Fold
 from cvlesson.evaluation import stats
+from cvlesson.evaluation.calibration import calibrated
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.evaluation.fitting import Trial
+from cvlesson.evaluation.fitting import Fitter, Trial
 from cvlesson.evaluation.outcome import Outcome
 from cvlesson.ops.recipe import Pipeline, Recipe
 from cvlesson.ops.registry import Call
@@ -15,6 +20,7 @@ from cvlesson.selection.advice import InputAdvice, input_advice
 from cvlesson.selection.candidates import Scored, candidates, first_best, tuned, validated
 from cvlesson.selection.learning_curve import LearningCurve, learning_curve
 from cvlesson.selection.search import search
+from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION
 
 Place = tuple[str, str, int]  # a candidate across repeats: its steps, its probe, and which of its values
 
@@ -50,11 +56,12 @@ class Swept(NamedTuple):
     folds: tuple[Fold, ...]
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Choice:
     study: Sweep
     repeats: Sequence[Swept]
     shown: Swept
-    recipe: Recipe
+    fitter: Fitter
     curve: LearningCurve | None = None
     advice: InputAdvice | None = None
 
@@ -66,6 +73,25 @@ class Choice(NamedTuple):
     def headline(self) -> list[Outcome]:
         return [repeat.test for repeat in self.repeats]
 
+    @cached_property
+    def calibrated(self) -> tuple[Recipe, float]:
+        """The very classifier that was scored, and what new sources may cost it."""
+        classifier, loss = calibrated(self.fitter, self.trial)
+        return replace(self.fitter.scored_recipe(self.trial), classifier=classifier), loss
+
+    def without_decisions(self, dataset: Dataset) -> Outcome:
+        """Of the same kind of classifier, trained on the images as they came, on the same test images and labels."""
+        split, old = dataset.split, dataset.undecided
+        assert old and old.splits is not None
+        rows, trained = np.arange(len(old)), np.isin(old.indices, self.fitter.train.indices)
+        last = VALIDATION if trained[split.rows(VALIDATION)].any() else TRAIN
+        dropped = (split.parts == UNUSED) & (old.splits <= last) & ~split.shares_group(rows, split.rows(TEST))
+        train = replace(old, value_range=dataset.images.value_range).take((trained | dropped) & (old.labels >= 0))
+        if len(np.unique(train.labels)) < 2:  # the decisions gave the first labels
+            return self.headline[0]._replace(predicted=np.full(len(split.rows(TEST)), -1))
+        scores = Fitter(train, dataset.seed, dataset.balanced, dataset.model).scores(self.trial, split.part(TEST))
+        return self.headline[0]._replace(predicted=scores.argmax(axis=1))
+
 
 class Sweep(NamedTuple):
     pipelines: Sequence[Pipeline]  # none: the automatic search
@@ -74,10 +100,10 @@ class Sweep(NamedTuple):
     def measure(self, dataset: Dataset) -> Swept:
         if self.pipelines:
             scored = validated(dataset.evaluator, candidates(dataset, self.pipelines, self.probes))
-            winner, baseline, folds = first_best(scored), None, dataset.evaluator.choosing
+            winner, baseline, evaluator, folds = first_best(scored), None, dataset.evaluator, dataset.evaluator.choosing
         else:
-            scored, winner, baseline, folds = search(dataset, self.probes)
-        tests = dataset.evaluator.test([winner.trial, baseline] if baseline else [winner.trial])
+            scored, winner, baseline, evaluator, folds = search(dataset, self.probes)
+        tests = evaluator.test([winner.trial, baseline] if baseline else [winner.trial])
         places: dict[Place, Scored] = {}
         for each in scored:
             name = (each.trial.pipeline.text, each.trial.probe_name)
@@ -87,9 +113,12 @@ class Sweep(NamedTuple):
 
     def conclude(self, dataset: Dataset, repeats: Sequence[Swept]) -> Choice:
         shown = dataset.typical(repeats, lambda repeat: repeat.chosen)
-        trial = shown.scored[shown.chosen].trial
-        choice = Choice(self, repeats, shown, dataset.evaluator.fitter.scored_recipe(trial))
+        is_stack = dataset.model is not None and not (self.pipelines or self.probes)
+        choice = Choice(self, repeats, shown, (dataset.whole_evaluator if is_stack else dataset.evaluator).fitter)
         if self.pipelines or not stats.beats_chance(choice.headline):
             return choice
-        advice = input_advice(dataset) if dataset.model and not self.probes else None
-        return choice._replace(curve=learning_curve(dataset, trial), advice=advice)
+        return replace(
+            choice,
+            curve=learning_curve(choice.fitter, choice.trial),
+            advice=input_advice(dataset) if is_stack else None,
+        )
