@@ -64,6 +64,11 @@ class Grouping(NamedTuple):
     def evidence(self) -> str:
         return "; ".join(self.reasons)
 
+    @property
+    def is_named(self) -> bool:
+        """Whether something names the sources of many of the images, and not just of a few copies."""
+        return bool((sizes_of(self.named) > 1).mean() > 0.25)
+
     def closest_mate(self, row: int, among: Array) -> int:
         """The image of its group, and `among` these, that it is most surely tied to."""
         mates = np.flatnonzero((self.groups == self.groups[row]) & among)

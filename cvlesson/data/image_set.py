@@ -134,9 +134,11 @@ class ImageSet:
             edit = edit._replace(key=f"{edit.key} from {self.value_range}")  # `key` names only the last range
         return replace(self, edits=(*self.edits, edit), value_range=value_range or self.value_range)
 
-    def resized(self, size: Size) -> ImageSet:
-        """Stretched to one size. Bytes stay bytes."""
-        return self.edited(Edit(f"stretch:{size}", partial(_stretched, size), max(size), False))
+    def resized(self, size: Size, *, crops: bool = False) -> ImageSet:
+        """Stretched to one size, or with `crops` their middle. Bytes stay bytes."""
+        return self.edited(
+            Edit(f"{'crop' if crops else 'stretch'}:{size}", partial(_resized, size, crops), max(size), False)
+        )
 
     def loaded(self, pixels: Images | None = None) -> ImageSet:
         """With the edited pixels held in memory, as a working copy. Digests and cached features stay valid."""
@@ -193,5 +195,14 @@ def stacked(batches: Sequence[Images]) -> Images:
     return batches[0] if len(batches) == 1 else np.concatenate(batches)
 
 
-def _stretched(size: Size, images: Images, digests: Array) -> Images:
-    return imaging.resize_keeping_type(images, size)
+def _resized(size: Size, crops: bool, images: Images, digests: Array) -> Images:
+    return imaging.resize_keeping_type(middle(images, size) if crops else images, size)
+
+
+def middle(images: Images, size: Size) -> Images:
+    """The largest part in the middle that has the proportions of this size."""
+    height, width = images.shape[1:3]
+    scale = min(height / size.height, width / size.width)
+    rows, columns = max(1, round(size.height * scale)), max(1, round(size.width * scale))
+    top, left = (height - rows) // 2, (width - columns) // 2
+    return images[:, top : top + rows, left : left + columns]

@@ -40,6 +40,16 @@ class Split:
     def with_parts(self, parts: Array) -> Split:
         return replace(self, images=replace(self.images, splits=parts))
 
+    def pinned(self, pins: Array) -> Split:
+        """With the images in the splits that were decided, where -1 is none. Others of their groups follow them."""
+        groups = self.images.group_numbers()
+        sides = np.full(groups.max() + 1, UNUSED)
+        np.minimum.at(sides, groups[pins >= 0], pins[pins >= 0])
+        pins = np.where((pins < 0) & (sides[groups] != UNUSED) & (self.parts != UNUSED), sides[groups], pins)
+        given = np.full(len(pins), TRAIN) if self.given is None else self.given
+        moves = pins >= 0 if self.is_given else pins == UNUSED
+        return replace(self.with_parts(np.where(pins < 0, self.parts, pins)), given=np.where(moves, pins, given))
+
     def rows(self, *parts: int) -> Indices:
         return np.flatnonzero(self.parts == parts[0] if len(parts) == 1 else np.isin(self.parts, parts))
 

@@ -47,7 +47,7 @@ def _labelled(name: str, listing: Listing, reading: ReadOptions) -> Listing:
         if listing.labels_from in ("typed", "guess"):
             listing = in_one_spelling(listing)
     known = listing.label_column().codes >= 0
-    if known.all() or not (reading.need_labels or is_captured):
+    if known.all() or not (reading.need_labels or is_captured) or (reading.keeps_unlabelled and not is_captured):
         return listing
     if not known.any():
         raise Unlabelled(f"{name} has {counted(len(known), 'image')} but no labels", listing.label_hint)

@@ -24,6 +24,7 @@ class ReadOptions(NamedTuple):
     group_by: str = "auto"  # auto, none, size, or a column or key
     group_regex: str | None = None
     encoding: str | None = None  # of tables; None tells UTF-8, UTF-16 and Windows-1252 apart
+    keeps_unlabelled: bool = False  # even where labels are needed, since decisions may give them one
     need_labels: bool = True  # False accepts unlabelled images and a single class
 
 

@@ -70,7 +70,7 @@ def _loaded(name: str, listing: Listing, reading: ReadOptions) -> Loaded:
     if failed:
         listing = _without_unreadable(listing, failed, reading)
     assert store is not None
-    if reading.need_labels:
+    if reading.need_labels and not reading.keeps_unlabelled:
         listing = listing._replace(labels=listing.label_column().without_unused_names())
         if len(names := listing.label_column().names) < 2:
             hint = f"give data with two classes or more; {listing.label_hint}"
