@@ -3,6 +3,7 @@
 from cvlesson.api.answer import Answer
 from cvlesson.api.calls import augment, compare, report, search, show
 from cvlesson.api.loading import Data, load, load_lesson, read_images
+from cvlesson.api.prediction import predict
 from cvlesson.api.training import NetworkImages
 from cvlesson.ops.policy import Policy, load_policy
 from cvlesson.ops.recipe import Recipe
@@ -24,6 +25,7 @@ __all__ = [
     "load_lesson",
     "load_policy",
     "load_recipe",
+    "predict",
     "probe",
     "read_images",
     "report",

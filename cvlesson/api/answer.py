@@ -1,7 +1,9 @@
-"""What every call returns, and how findings become one."""
+"""What every call returns."""
 
+import html
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,11 @@ from typing import Any
 from cvlesson.api.loading import Data, Location, working
 from cvlesson.checks.finding import Finding
 from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.outcome import Outcome
+from cvlesson.evaluation.prediction import Predicted
 from cvlesson.export.code import training_script
 from cvlesson.export.images import write_split
+from cvlesson.export.onnx_file import as_onnx
 from cvlesson.export.output import FOLDER, Output, Outputs
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Pipeline, Recipe
@@ -18,8 +23,9 @@ from cvlesson.render import terminal, text
 from cvlesson.render.blocks import Report
 from cvlesson.reporting import baseline
 from cvlesson.reporting.baseline import GateResult
+from cvlesson.selection.sweep import Choice
 from cvlesson.utils.arrays import Row
-from cvlesson.utils.errors import Note
+from cvlesson.utils.errors import InputError, Note
 from cvlesson.utils.version import VERSION
 
 
@@ -43,12 +49,19 @@ class Answer:
     data: Data
     findings: Sequence[Finding] = ()
     gates: Sequence[GateResult] = ()
-    recipe: Recipe | None = None
+    choice: Choice | None = None
     policy: Policy | None = None
     policy_pipeline: Pipeline | None = None  # what the policy was chosen with
+    predicted: Predicted | None = None
 
     def __repr__(self) -> str:
         return "\n".join(self.summary) or f"Answer with the tables {', '.join(self.tables)}"
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the page, in a frame that keeps its styles and scripts to itself."""
+        with working(self.data.cache, None, None):
+            page = html.escape(self._rendered(".html").decode())
+        return f'<iframe srcdoc="{page}" title="cvlesson" style="width: 100%; height: 36rem; border: 0"></iframe>'
 
     @property
     def tables(self) -> dict[str, list[Row]]:
@@ -67,18 +80,28 @@ class Answer:
 
         return all(result.passed is not False for result in self.gates)
 
+    @property
+    def recipe(self) -> Recipe | None:
+        with working(self.data.cache, None, None):
+            return self.choice.calibrated[0] if self.choice else None
+
     def print(self, *, details: bool = False) -> None:
         """As the command prints it."""
         terminal.show(self.report if details else terminal.fitted(self.report), terminal.new_console(), details=details)
 
     def save(self, path: Location, *, force: bool = False) -> None:
-        """By the name: .html or .md for the report, .png for its pictures, .csv for the split, .npz for the recipe,
-        .json for the policy, or a folder to train from."""
+        """Writes what the name asks for.
+
+        Args:
+            path: .html or .md for the report, .png for its pictures, .csv for the split, .npz or .onnx for the
+                classifier, .json for the policy, or a folder for all that is needed to predict and to train.
+            force: Replaces an existing output.
+        """
         source = self.data.dataset.options.get("data")
         outputs = Outputs(force, [source] if isinstance(source, Path) else [])
-        held = {".npz": self.recipe, ".json": self.policy, FOLDER: self.recipe and self.policy}
+        held = {".npz": self.choice, ".onnx": self.choice, ".json": self.policy, FOLDER: self.choice and self.policy}
         suffixes = [".html", ".md", ".png", ".csv", *(suffix for suffix, found in held.items() if found)]
-        output = outputs.add(Path(path), "save", suffixes)
+        output = outputs.add(Path(path), "--save", suffixes)
         outputs.guard(filter(None, map(self.data.dataset.images.path, range(len(self.data.dataset.images)))))
         with outputs.writing():
             self.write(output)
@@ -90,6 +113,9 @@ class Answer:
                 self._write_split(output)
                 if output.suffix == FOLDER:
                     self._write_training_files(output.draft)
+            elif output.suffix == ".onnx":
+                assert self.recipe
+                output.draft.write_bytes(as_onnx(self.recipe))
             elif output.suffix in (".npz", ".json"):
                 saved = self.recipe if output.suffix == ".npz" else self.policy
                 assert saved
@@ -114,25 +140,28 @@ class Answer:
         return as_html(self.report).encode()
 
     def _write_split(self, output: Output) -> None:
-        issues = defaultdict(list)
+        dataset, issues = self.data.dataset, defaultdict(list)
         for finding in self.findings:
             for row, issue in finding.rows.items():
                 assert finding.images
-                issues[int(finding.images.indices[row])].append(issue)
-        write_split(
-            output, self.data.dataset.split.repaired().images, {row: "; ".join(own) for row, own in issues.items()}
-        )
+                issues[finding.images.indices[row]].append(issue)
+        flagged = ["; ".join(issues.get(index, ())) for index in dataset.images.indices]
+        write_split(output, dataset.split.repaired().images, flagged, dataset.reviewed)
 
     def _write_training_files(self, folder: Path) -> None:
 
-        assert self.recipe and self.policy
+        assert self.recipe and self.policy and self.choice
         self.recipe.save(folder / "recipe.npz")
         self.policy.save(folder / "policy.json")
-        script = training_script(self.data.dataset.model)
+        with suppress(InputError):  # a step or model of the user's that ONNX cannot hold; sweep --save names it
+            (folder / "classifier.onnx").write_bytes(as_onnx(self.recipe))
+        script = training_script(self.data.dataset.model, self.choice.headline[0])
         (folder / "train.py").write_text(script, encoding="utf-8")
 
 
-def titled(report: Report, dataset: Dataset, options: Mapping[str, Any], main: str) -> Report:
+def titled(
+    report: Report, dataset: Dataset, options: Mapping[str, Any], main: str, headline: Sequence[Outcome] = ()
+) -> Report:
     """With its title, its main table, what reproduces it, and what `--against` needs to know of its task."""
     name = Path(dataset.options["data"]).resolve().name if "data" in dataset.options else "the lesson"
     run = {
@@ -147,4 +176,5 @@ def titled(report: Report, dataset: Dataset, options: Mapping[str, Any], main: s
         "model": dataset.model and {"name": dataset.model.name, "digest": dataset.model.digest},
         "command": dataset.command(report.command, **options),
     }
+    run |= {"score": baseline.score_record(dataset, headline)} if headline else {}
     return report._replace(title=f"cvlesson {report.command}: {name}", run=run, main=main)

@@ -14,10 +14,10 @@ from cvlesson.evaluation.dataset import Dataset, Study, run
 from cvlesson.lesson import story
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Recipe
-from cvlesson.reporting import baseline
 from cvlesson.reporting.checks import examine, part_of
 from cvlesson.reporting.compose import compose, parts_of
 from cvlesson.reporting.data import Description, overview
+from cvlesson.reporting.decisions import decisions_part
 from cvlesson.reporting.gates import Gates, with_gates
 from cvlesson.reporting.pictures import show_image, structure
 from cvlesson.reporting.wording import Part
@@ -25,6 +25,7 @@ from cvlesson.selection.augmentation import Augmented, breaks
 from cvlesson.selection.question import Question
 from cvlesson.selection.sweep import Choice
 from cvlesson.utils.errors import InputError
+from cvlesson.utils.quoting import writing
 
 Texts = str | Sequence[str]
 Representations = str | Recipe | Sequence[str | Recipe]
@@ -175,10 +176,7 @@ def _answer(
     command: str, data: Data, question: Question, options: Mapping[str, Any], studies: Sequence[Study],
     settings: Settings, looks: Sequence[Look] = (),
 ) -> Answer:  # fmt: skip
-    if strange := set(settings) - Settings.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {strange.pop()!r}")
-    dataset, examines = data.dataset, overview in looks
-    gates = Gates.parse(command, settings.get("min_score"), settings.get("fail_on"), settings.get("against"))
+    dataset, examines, gates = data.dataset, overview in looks, gates_of(command, settings)
     if gates.judge_the_score and not studies:
         raise InputError(f"{command} scores nothing, so no gate can judge a score", "use sweep or report")
     gates.check_transforms(bool(question.setups) or any(getattr(study, "policy", None) for study in studies))
@@ -195,27 +193,25 @@ def _answer(
         findings += [recipe_leak(dataset, each.fitted) for each in question.pipelines if each.fitted and studies]
         findings += [breaks(augmented.shown)] if augmented else []
         parts = [described, *(look(dataset) for look in looks)]
+        parts += [decisions_part(dataset, choice)] if dataset.decisions and dataset.undecided else []
         parts += [part_of(each, illustrated=dataset.illustrated, in_passing=not examines) for each in findings]
         whole = compose(command, dataset, [*parts, *(part for each in results for part in parts_of(dataset, each))])
 
         # Gates judge the sweep's score where there is one, and a source's own split, which is the first repeat's.
         headline = (choice or results[0]).headline[: 1 if dataset.split.is_given else None] if results else []
         verdicts = gates.judge(dataset, findings, headline)
-        whole = titled(
-            whole, dataset, {**options, **question.options}, "image" if "index" in options else _MAIN_TABLES[command]
-        )
-        record = {**whole.run, **({"score": baseline.score_record(dataset, headline)} if headline else {})}
-        whole = whole._replace(
-            run=record, notes=[*whole.notes, *(gates.baseline.changes(record) if gates.baseline else ())]
-        )
+        main = "image" if "index" in options else _MAIN_TABLES[command]
+        whole = titled(whole, dataset, {**options, **question.options}, main, headline)
+        whole = whole._replace(notes=[*whole.notes, *(gates.baseline.changes(whole.run) if gates.baseline else ())])
         if data.is_lesson:
             whole = story.told(whole, dataset, question, options, augmented and augmented.shown.trial)
-        elif command == "report":
-            whole = whole._replace(next_commands=[dataset.command("report", **question.options, save="ready")])
-        elif whole.problems:
-            whole = whole._replace(next_commands=[dataset.command("report", out="report.html")])
+        elif command == "report" or whole.problems:
+            asked = question.options if command == "report" else {}
+            whole = whole._replace(
+                next_commands=[dataset.command("report", **asked, **writing(out="report.html", save="ready"))]
+            )
     chosen = (augmented.policy, augmented.shown.trial.pipeline) if augmented else (None, None)
-    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice and choice.recipe, *chosen)
+    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice, *chosen)
 
 
 def _findings(dataset: Dataset, gates: Gates, *, examines: bool) -> list[Finding]:
@@ -225,3 +221,9 @@ def _findings(dataset: Dataset, gates: Gates, *, examines: bool) -> list[Finding
         dataset = replace(dataset, images=replace(dataset.images, groups=grouping.groups), grouping=grouping)
     unasked = not dataset.generate and bool(dataset.images.labels.max() >= 0)
     return examine(dataset, lambda check: check.gate in gates.fail_on or (unasked and (examines or check.is_of_split)))
+
+
+def gates_of(command: str, settings: Settings) -> Gates:
+    if strange := set(settings) - Settings.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {strange.pop()!r}")
+    return Gates.parse(command, settings.get("min_score"), settings.get("fail_on"), settings.get("against"))

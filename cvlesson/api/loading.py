@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from cvlesson.api.preparation import prepare, unsplit
 from cvlesson.data import workers
+from cvlesson.data.decisions import Decisions
 from cvlesson.data.image_set import ImageSet
 from cvlesson.data.splitting import Sizes
 from cvlesson.evaluation.dataset import DEFAULT_SEED, Dataset
@@ -19,8 +20,9 @@ from cvlesson.features.cache import FeatureCache, cache_folder, using_cache
 from cvlesson.lesson import presets
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.recipe import Pipeline, Recipe
+from cvlesson.readers.decisions import read_decisions
 from cvlesson.readers.listing import ReadOptions
-from cvlesson.readers.load import load_arrays, load_files, load_path
+from cvlesson.readers.load import Loaded, load_arrays, load_files, load_path
 from cvlesson.utils import parallel
 from cvlesson.utils.arrays import SPLIT_NAMES, Array, Images
 from cvlesson.utils.errors import InputError, unknown
@@ -78,6 +80,7 @@ def load(
     labels: ArrayLike | None = None,
     *,
     groups: ArrayLike | None = None,
+    decisions: Location | Sequence[Location] = (),
     seed: int = DEFAULT_SEED,
     split: str | Sequence[float] | None = None,
     metric: Metric | None = None,
@@ -88,9 +91,17 @@ def load(
     cluster: str | None = None,
     **reading_options: Any,
 ) -> Data:
-    """Read a path as `--data` does, or images with their `labels`; then group and split them.
+    """Reads labelled images as `--data` does, then groups and splits them.
 
-    The other keywords are the options that say how to read, such as `exclude` and `group_by`.
+    Args:
+        source: A folder, archive or table; or, with `labels`, an array of images or a list of their files.
+        groups: With `labels`, the source of each image.
+        decisions: Tables of a person's decisions, to lay over the data. A later one wins.
+        split: Train, validation and test, as shares or counts.
+        **reading_options: The command's options that say how to read, such as `exclude` and `group_by`.
+
+    Example:
+        >>> data = load("photos/", decisions="decisions.csv")
     """
     sizes, reading = _checked(split, metric), _reading(reading_options)
     path = Path(source) if isinstance(source, str | PathLike) else None
@@ -102,23 +113,45 @@ def load(
     model_name = os.fspath(model or os.environ.get("CVLESSON_MODEL") or "auto")
     features = FeatureCache(cache_folder(cache))
     with working(features, jobs, cluster):
-        loaded = load_path(path, reading) if path else load_arrays(source, labels, groups=groups)
-        dataset = prepare(loaded, model_name, reading.group_by, int(seed), sizes, metric, int(repeats))
-    options = {"data": path or "ARRAYS", **_changed(reading), "model": model}
+        loaded = (
+            load_path(path, reading._replace(keeps_unlabelled=bool(decisions)))
+            if path
+            else load_arrays(source, labels, groups=groups)
+        )
+        dataset = prepare(
+            loaded,
+            _decisions(decisions, loaded, reading),
+            model_name,
+            reading.group_by,
+            int(seed),
+            sizes,
+            metric,
+            int(repeats),
+        )
+    options = {"data": path or "ARRAYS", **_changed(reading), "decisions": decisions or None, "model": model}
     return Data(replace(dataset, options=_given(options, seed, split, metric, repeats)), features)
 
 
 def load_unlabelled(
-    source: Location, *, seed: int = DEFAULT_SEED, cache: Location | None = None, **options: Any
+    source: Location | ArrayLike | Sequence[ArrayLike],
+    *,
+    decisions: Location | Sequence[Location] = (),
+    seed: int = DEFAULT_SEED,
+    cache: Location | None = None,
+    **options: Any,
 ) -> Data:
     """Any images, neither grouped nor split: to look at, or to put through a recipe."""
-    reading = _reading(options)
+    reading, path = _reading(options), Path(source) if isinstance(source, str | PathLike) else None
     with working(None, None, None):
-        dataset = unsplit(load_path(Path(source), reading._replace(need_labels=False)), seed)
-    return Data(
-        replace(dataset, options=_given({"data": Path(source), **_changed(reading)}, seed)),
-        FeatureCache(cache_folder(cache)),
-    )
+        loaded = load_path(path, reading._replace(need_labels=False)) if path else load_arrays(source)
+    dataset = unsplit(loaded, _decisions(decisions, loaded, reading), seed)
+    options = {"data": path or "ARRAYS", **_changed(reading), "decisions": decisions or None}
+    return Data(replace(dataset, options=_given(options, seed)), FeatureCache(cache_folder(cache)))
+
+
+def _decisions(files: Location | Sequence[Location], loaded: Loaded, reading: ReadOptions) -> Decisions | None:
+    listed = [files] if isinstance(files, str | PathLike) else files
+    return read_decisions(list(map(Path, listed)), loaded.images, reading.encoding) if listed else None
 
 
 def load_lesson(
@@ -129,13 +162,28 @@ def load_lesson(
     metric: Metric | None = None,
     repeats: int = 1,
 ) -> Data:
-    """The lesson's generated images, with the lesson's defaults for every study."""
+    """The lesson's generated images, with the lesson's defaults for every study.
+
+    Args:
+        count: How many images; by default 400.
+        repeats: Averages every result over this many fresh data sets.
+
+    Example:
+        >>> compare(load_lesson(seed=5)).print()
+    """
     dataset = presets.dataset(int(seed), count and int(count), _checked(split, metric), metric, int(repeats))
     return Data(replace(dataset, options=_given({"count": count}, seed, split, metric, repeats)))
 
 
 def read_images(paths: Location | Sequence[Location], recipe: Recipe) -> Images:
-    """Decode image files as the recipe's own were decoded, and apply it."""
+    """Decodes image files as the recipe's own were decoded, and transforms them.
+
+    Args:
+        paths: One file, or several.
+
+    Example:
+        >>> features = read_images(["1.jpg", "2.jpg"], load_recipe("recipe.npz"))
+    """
     listed = [paths] if isinstance(paths, str | PathLike) else paths
     with working(None, None, None):
         values = recipe.lazily(load_files([Path(path) for path in listed])).pixels()

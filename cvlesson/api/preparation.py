@@ -1,11 +1,13 @@
 """Turns a user's images into a data set: picks the model, makes or respects the split, and sets the defaults."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from cvlesson.checks.grouping.grouper import group
 from cvlesson.data import splitting
+from cvlesson.data.decisions import COLUMNS, Decisions
 from cvlesson.data.groups import dissolved, numbered, sizes_of
 from cvlesson.data.image_set import ImageSet
 from cvlesson.data.split import Split, has_test
@@ -17,7 +19,7 @@ from cvlesson.features.network.model import Model, load_model
 from cvlesson.readers.file_store import depth_of
 from cvlesson.readers.load import Loaded
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALIDATION, Array, Indices
-from cvlesson.utils.errors import InputError, Note, a_few
+from cvlesson.utils.errors import InputError, Note, Unlabelled, a_few, counted
 from cvlesson.utils.value_range import ValueRange
 
 SIZES = Sizes((0.6, 0.2, 0.2))
@@ -28,51 +30,85 @@ _HOG_CELLS = 5.5  # a side; chosen on digits, clothes and hand signs
 
 
 def prepare(
-    loaded: Loaded, model_name: str, group_by: str, seed: int, sizes: Sizes | None, metric: str | None, repeats: int
-) -> Dataset:
-    images, given = loaded.images, loaded.images.splits
-    model, notes = _model(model_name, images)
-    lacks_network, given_as = bool(notes), {"auto": None, "size": "image size"}.get(group_by, f"the column {group_by}")
-    grouping = None if group_by == "none" else group(images, model.best if model else None, given_as)
-    images = replace(images, groups=grouping.groups if grouping else None)
-    notes += loaded.notes
+    loaded: Loaded, decisions: Decisions | None, model_name: str, group_by: str, seed: int, sizes: Sizes | None,
+    metric: str | None, repeats: int,
+) -> Dataset:  # fmt: skip
+    """Groups and the split are found before the decisions are laid over them, so that those move no other image."""
+    images, undecided, decisions, notes = _decided(loaded, decisions, needs_labels=True)
+    model, missing = _model(model_name, images)
+    basis = replace(undecided, labels=np.where(undecided.labels < 0, images.labels, undecided.labels))
+    given_as = {"auto": None, "size": "image size"}.get(group_by, f"the column {group_by}")
+    grouping = None if group_by == "none" else group(basis, model.best if model else None, given_as)
+    grouping = decisions.added_to(grouping) if decisions else grouping
+    if grouping and sizes_of(grouping.groups).max() > 1:
+        notes.append(Note("info", "groups", f"Images were grouped by {grouping.evidence}."))
 
-    replaces = sizes is not None
+    given, replaces = images.splits, sizes is not None
     if given is not None and has_test(given):
         counts = np.bincount(given, minlength=3)[:3]
         sizes = sizes or Sizes(tuple((counts / counts.sum()).tolist()))
     sizes = sizes or SIZES
     try:
-        split = Split.of(images, sizes, seed, replaces=replaces)
+        split = Split.of(replace(basis, groups=grouping.groups if grouping else None), sizes, seed, replaces=replaces)
     except splitting.TooFewGroups as error:
         raise error.within(f"grouped by {grouping.evidence}") if grouping and grouping.evidence else error from None
-    images = split.images
-    if grouping and sizes_of(grouping.groups).max() > 1:
-        notes.append(Note("info", "groups", f"Images were grouped by {grouping.evidence}."))
     if not split.is_given:
-        if given is not None:
-            why = "as asked" if has_test(given) else "since it has no training or no test images"
-            notes.append(Note("info", "resplit", f"The source's own split is set aside for scoring, {why}."))
+        why = "as asked" if has_test(given) else "since it has no training or no test images"
+        notes += [] if given is None else [Note("info", "resplit", f"The source's own split is set aside, {why}.")]
+        notes += _size_notes(split.images, sizes)
+    drawn, split = split.parts, split.pinned(decisions.parts) if decisions else split
+    images = replace(split.images, labels=images.labels, classes=images.classes)
+    undecided = replace(
+        images,
+        labels=undecided.labels,
+        classes=undecided.classes,
+        splits=np.where(split.parts == UNUSED, drawn, split.parts),
+    )
 
-        notes += _size_notes(images, sizes)
-    assert images.splits is not None
-    notes += _class_notes(images, images.splits)
-    balanced = metric == "balanced" if metric else _is_imbalanced(images, images.splits, split.is_given)
-    notes += _metric_notes(images, images.splits, balanced, is_asked=metric is not None)
+    notes += _class_notes(images, split.parts)
+    balanced = metric == "balanced" if metric else _is_imbalanced(images, split.parts, split.is_given)
+    notes += _metric_notes(images, split.parts, balanced, is_asked=metric is not None)
     if len(loaded.types) == 1:  # test images decide nothing, not even which value is white
-        train = images.indices[images.splits == TRAIN]
-        images = replace(images, value_range=ValueRange.of(images.store.extremes(train)))
-    known = (tuple(notes), model, grouping, split.given, lacks_network, depth_of(loaded.types), loaded.skipped)
-    return Dataset(images, _presets(images, model), seed, sizes, balanced, repeats, *known)
+        images = replace(images, value_range=ValueRange.of(images.store.extremes(split.part(TRAIN).indices)))
+    known = (model, grouping, split.given, decisions, undecided, bool(missing), depth_of(loaded.types), loaded.skipped)
+    return Dataset(images, _presets(images, model), seed, sizes, balanced, repeats, (*missing, *notes), *known)
 
 
-def unsplit(loaded: Loaded, seed: int) -> Dataset:
+def unsplit(loaded: Loaded, decisions: Decisions | None, seed: int) -> Dataset:
     """Images to look at or to put through a recipe. Nothing is scored, so steps may be fitted on them all."""
-    groups = loaded.images.groups
-    groups = None if groups is None else numbered(dissolved(groups, groups < 0))
-    images = replace(loaded.images, splits=np.full(len(loaded.images), TRAIN), groups=groups)
-    given = loaded.images.splits
-    return Dataset(images, _presets(images, None), seed, SIZES, False, notes=tuple(loaded.notes), given_splits=given)
+    images, _, decisions, notes = _decided(loaded, decisions, needs_labels=False)
+    groups = None if images.groups is None else numbered(dissolved(images.groups, images.groups < 0))
+    given = images.splits
+    if decisions and (decisions.parts >= 0).any():
+        given = np.where(decisions.parts < 0, TRAIN if given is None else given, decisions.parts)
+    images = replace(images, splits=np.full(len(images), TRAIN), groups=groups)
+    known: dict[str, Any] = {"given_splits": given, "decisions": decisions, "skipped": loaded.skipped}
+    return Dataset(images, _presets(images, None), seed, SIZES, False, notes=tuple(notes), **known)
+
+
+def _decided(
+    loaded: Loaded, decisions: Decisions | None, *, needs_labels: bool
+) -> tuple[ImageSet, ImageSet, Decisions | None, list[Note]]:
+    """The images with the decided labels, and with their own. A saved split that is the data says who was reviewed."""
+    columns, notes = dict(loaded.images.columns), list(loaded.notes)
+    reviewed = (
+        np.where(columns.pop("reviewed", "") == "yes", "yes", "") if columns.pop("digest", None) is not None else ""
+    )
+    images = replace(loaded.images, columns=columns)
+    if not decisions and not np.any(reviewed != ""):
+        return images, images, None, notes
+    cells = dict(decisions.cells) if decisions else dict.fromkeys(COLUMNS, np.full(len(images), "", object))
+    cells["reviewed"] = np.where(cells["reviewed"] == "", reviewed, cells["reviewed"])
+    decisions = Decisions(cells, decisions.unmatched if decisions else ())
+    if lost := [record.get("path") or record.get("digest", "?") for record in decisions.unmatched]:
+        notes.append(Note("warning", "unmatched", f"No image matches {counted(len(lost), 'decision')}: {a_few(lost)}."))
+    images, undecided = decisions.relabelled(images)
+    kept = images.labels >= 0 if needs_labels else np.ones(len(images), bool)
+    if needs_labels and len(images.classes) < 2:
+        raise Unlabelled("with the decisions, the images have fewer than two classes", "label images of another class")
+    if len(left := images.ids[~kept].tolist()):
+        notes.append(Note("warning", "skipped", f"Skipped {counted(len(left), 'image')}, no label: {a_few(left)}."))
+    return images.take(kept), undecided.take(kept), decisions.take(kept), notes
 
 
 def _model(name: str, images: ImageSet) -> tuple[Model | None, list[Note]]:
@@ -148,14 +184,19 @@ def _class_notes(images: ImageSet, splits: Array) -> list[Note]:
     notes = []
     for split in (TRAIN, VALIDATION, TEST):
         present = np.bincount(images.labels[splits == split], minlength=len(images.classes)) > 0
+        if split == TEST and not present.any():
+            raise InputError("the decisions leave no test image", "give some the split test, or clear that column")
         if split == TRAIN and present.sum() < 2:
             raise InputError(
                 f"the training split holds only the class {images.classes[present.argmax()]}",
                 "add images of other classes, or make a new split with --split, such as 60/20/20",
             )
-        missing = [name for name, found in zip(images.classes, present, strict=True) if not found]
+        in_use = np.bincount(images.labels[splits != UNUSED], minlength=len(images.classes)) > 0
+        missing = [images.classes[label] for label in np.flatnonzero(in_use & ~present)]
         if missing and present.any():
-            effect = ("no probe can predict", "choices made on it take no account of", "scores say nothing of")[split]
+            effect = ("no classifier can predict", "choices made on it take no account of", "scores say nothing of")[
+                split
+            ]
             text = f"The {SPLIT_NAMES[split]} split has no image of {a_few(missing)}, which {effect}."
             notes.append(Note("warning", "missing-class", text))
     return notes

@@ -13,6 +13,7 @@ from cvlesson.data.image_set import ImageSet
 from cvlesson.features.network.runtime import normalised
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.policy import Policy
+from cvlesson.ops.recipe import FIT_STEPS
 from cvlesson.ops.registry import Call
 from cvlesson.readers.listing import ReadOptions
 from cvlesson.readers.load import load_files, load_path
@@ -20,8 +21,6 @@ from cvlesson.utils import imaging
 from cvlesson.utils.arrays import SPLIT_NAMES, TRAIN, Floats, Size
 from cvlesson.utils.errors import InputError, a_few
 from cvlesson.utils.value_range import BYTE, UNIT
-
-_FIT_STEPS = {"stretch": "resize", "crop": "centre-crop", "pad": "letterbox"}
 
 
 class NetworkImages:
@@ -51,7 +50,7 @@ class NetworkImages:
             network_input["size"] = Size(*network_input["size"])
         self._input = policy.input_or_default._replace(**network_input)
         self._range = BYTE if images.store.dtype == np.uint8 else policy.value_range
-        self._images = Stage(Call("step", _FIT_STEPS[self._input.fit], (self._input.size,)), self._range).lazily(images)
+        self._images = Stage(Call("step", FIT_STEPS[self._input.fit], (self._input.size,)), self._range).lazily(images)
         self.classes, self.labels = images.classes, images.labels.tolist()
         unknown = [name for name in self.classes if name not in policy.classes]
         if unknown and any(each.needs_label for each in policy.augmentations):

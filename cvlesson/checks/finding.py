@@ -50,6 +50,10 @@ class Examination:
         return self.images.splits
 
     @cached_property
+    def reviewed(self) -> Array:
+        return np.isin(self.images.indices, self.dataset.images.indices[self.dataset.reviewed])
+
+    @cached_property
     def measured(self) -> Measurements:
         return measure(self.images)
 

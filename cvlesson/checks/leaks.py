@@ -79,7 +79,10 @@ def leaks(data: Examination) -> Finding:
 def one_source_classes(data: Examination) -> Finding:
     labels = data.dataset.grouping.one_source if data.dataset.grouping else ()
     is_most = np.isin(data.images.labels, labels).mean() >= 0.5
-    values = {"classes": [data.images.classes[label] for label in labels], "limit": TOLERANCE}
+    values = {
+        "classes": [name for label, name in enumerate(data.images.classes) if label in labels],
+        "limit": TOLERANCE,
+    }
     return Finding("found" if labels else "clear", values, severity=0.85 if is_most else 0.5, is_tolerated=not is_most)
 
 

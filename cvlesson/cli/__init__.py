@@ -1,1 +1,1 @@
-"""Six thin commands, their shared options, and the one error boundary."""
+"""Seven thin commands, their shared options, and the one error boundary."""

@@ -25,6 +25,7 @@ COMMANDS: dict[Callable[..., None], tuple[str, ...]] = {
     commands.sweep: (),
     commands.augment: (),
     commands.report: (),
+    commands.predict: ("recipe", "repeats", "group_by", "group_regex"),
 }
 KINDS: dict[str, Kind] = {"repr": "step", "try_": "transform", "probe": "probe"}
 CRASHED = 3  # the exit status of a fault in cvlesson itself, since Python's 1 is that of a failed gate

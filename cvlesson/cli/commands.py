@@ -1,5 +1,6 @@
-"""The six commands. Each checks its outputs, calls the API, writes, and prints the answer."""
+"""The seven commands. Each checks its outputs, calls the API, writes, and prints the answer."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,8 +13,9 @@ from cvlesson.cli.options import SPLITTING, Probes, Reprs, SavedSplit, Tries, op
 from cvlesson.cli.session import Session
 from cvlesson.export.code import as_code
 from cvlesson.export.output import FOLDER, Output
-from cvlesson.utils import quoting
+from cvlesson.utils.arrays import TEST
 from cvlesson.utils.errors import InputError
+from cvlesson.utils.quoting import command_line
 
 IMAGE_FORMS = (".npz", ".csv", FOLDER)
 ImagesOut = Annotated[
@@ -95,14 +97,14 @@ def sweep(
     session: Session,
     repr: Reprs = None,
     probe: Probes = None,
-    save: Annotated[Path | None, option("--save", "FILE", "Write the winning recipe, as .npz.")] = None,
+    save: Annotated[Path | None, option("--save", "FILE", "Write the classifier, as .npz or .onnx.")] = None,
     save_split: SavedSplit = None,
 ) -> None:
     """Let validation choose a pipeline, then read test. With --data alone, search.
 
     cvlesson sweep --data photos/ --save recipe.npz
     """
-    outputs = session.output(save, "--save", ".npz"), session.output(save_split, "--save-split", ".csv")
+    outputs = session.output(save, "--save", ".npz", ".onnx"), session.output(save_split, "--save-split", ".csv")
     session.parse(repr, probe)
     _finish(
         session, api.search(session.load(), session.representations(repr), probe or (), **session.settings), *outputs
@@ -177,11 +179,11 @@ def report(
     try_: Tries = None,
     out: Annotated[Path | None, option("--out", "PATH", "Also write the report, as .html or .md.")] = None,
     save: Annotated[
-        Path | None, option("--save", "PATH", "Write the split, recipe, policy and train.py to this folder.")
+        Path | None, option("--save", "PATH", "Write the classifier, split, policy and train.py to this folder.")
     ] = None,
     save_split: SavedSplit = None,
 ) -> None:
-    """Check the data, choose preprocessing and augmentation, and say what to do.
+    """Check the data, train a classifier, choose augmentation, and say what to do.
 
     cvlesson report --data photos/ --out report.html --save ready/
     """
@@ -191,13 +193,31 @@ def report(
     session.gates.check_transforms(bool(try_))
     pictures = page is not None and page.suffix == ".html"
     answer = api.report(session.load(), try_ or (), recipe=session.recipe, pictures=pictures, **session.settings)
-    if save and session.options.data:
-        steps = ["pip install timm", quoting.joined(["python", str(save / "train.py")])]
-        answer = replace(answer, report=answer.report._replace(next_commands=steps))
-    elif session.options.data and not out:
-        steps = [f"{answer.report.next_commands[0]} --out report.html"]
+    if save and session.options.data:  # the repair comes first, if there is no page for it yet
+        steps = list(answer.report.next_commands) if answer.report.problems and not pictures else []
+        example = answer.data.dataset.split.part(TEST).path(0)
+        data = os.path.relpath(example) if example else save / "split.csv"
+        steps.append(command_line("predict", {"index": save, "data": data, "model": session.options.model}))
         answer = replace(answer, report=answer.report._replace(next_commands=steps))
     _finish(session, answer, folder, page, split_file)
+
+
+def predict(
+    session: Session,
+    source: Annotated[Path, typer.Argument(metavar="RECIPE", help="A recipe, or the folder of report --save.")],
+    out: Annotated[Path | None, option("--out", "PATH", "Also write a page to label on, as .html, or .md.")] = None,
+) -> None:
+    """Classify new images, say which to look at, and what accuracy to expect.
+
+    cvlesson predict ready/ --data new/ --out new.html
+    """
+    page, options = session.output(out, "--out", ".html", ".md"), session.options
+    recipe = api.load_recipe(source, options.model)
+    recipe.classes_  # noqa: B018  (an older recipe is refused before any image is read)
+    if options.data:
+        session.refuse("predicting, which makes no split", "split")
+    data = session.load_unlabelled(skip_unreadable=True) if options.data else session.load()
+    _finish(session, api.predict(recipe, data, metric=options.metric, **session.settings), page)
 
 
 def _write(answer: api.Answer, *outputs: Output | None) -> None:

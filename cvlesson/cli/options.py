@@ -27,7 +27,7 @@ SavedSplit = Annotated[Path | None, option("--save-split", "FILE", "Write the sp
 @dataclass(frozen=True, eq=False, repr=False)
 class Options:
     data: Annotated[
-        Path | None, option("--data", "PATH", "A folder, table, NPZ, IDX or Parquet file. Default: the lesson.", "Data")
+        Path | None, option("--data", "PATH", "A folder, archive, table or array file. Default: the lesson.", "Data")
     ] = None
     include: Annotated[list[str] | None, option("--include", "GLOB", "Read only these files.", "Data")] = None
     exclude: Annotated[list[str] | None, option("--exclude", "GLOB", "Leave these files out.", "Data")] = None
@@ -41,6 +41,9 @@ class Options:
         str | None, option("--encoding", "NAME", "A table's text encoding, such as cp1251.", "Data")
     ] = None
     skip_unreadable: Annotated[bool, option("--skip-unreadable", None, "Go on without damaged files.", "Data")] = False
+    decisions: Annotated[
+        list[Path] | None, option("--decisions", "FILE", "Labels, drops and splits to lay over it. Repeatable.", "Data")
+    ] = None
     count: Annotated[int | None, option("--count", "N", "How many lesson images. Default: 400.", "Data")] = None
     recipe: Annotated[Path | None, option("--recipe", "FILE", "Use a saved, fitted pipeline.")] = None
     model: Annotated[
@@ -93,7 +96,7 @@ class Options:
         return {name: value for name in names if (value := getattr(self, name)) != getattr(Options, name)}
 
 
-READING = tuple(name for name in ReadOptions._fields if hasattr(Options, name))
+READING = tuple(name for name in ReadOptions._fields if hasattr(Options, name)) + ("decisions",)  # noqa: RUF005
 SPLITTING = ("seed", "split", "metric", "repeats")
 GATES = ("min_score", "fail_on", "against")
 SCORING = ("min_score", "against", "repeats")
@@ -101,7 +104,22 @@ SCORING = ("min_score", "against", "repeats")
 # Every table that some command gives, so that a mistyped --table is refused before the work starts.
 TABLES = (
     *("data", "image", "pixel_values", "classes", "sizes", "channels", "skipped", "accuracy", "differences", "gates"),
-    *("candidates", "gain", "result", "advice", "learning_curve", "per_class", "broken", "labels", "slices"),
+    *(
+        "candidates",
+        "gain",
+        "views",
+        "coverage",
+        "predictions",
+        "batch",
+        "decisions",
+        "result",
+        "advice",
+        "learning_curve",
+        "per_class",
+        "broken",
+        "labels",
+        "slices",
+    ),
     *("benefit", "policy", "confirmation", "left_out", "augmentation_gain", "leak"),
     *(table.name for check in CHECKS.values() for table in check.tables),
 )

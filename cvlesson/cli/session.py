@@ -17,7 +17,7 @@ from rich.console import Console
 from cvlesson import api
 from cvlesson.api.loading import load_unlabelled
 from cvlesson.cli.options import GATES, READING, SPLITTING, TABLES, Options
-from cvlesson.export.output import Output, Outputs
+from cvlesson.export.output import Output, Outputs, replaces_input
 from cvlesson.render import terminal, text
 from cvlesson.render.blocks import Report, Section, Table
 from cvlesson.render.formatting import printable
@@ -68,6 +68,8 @@ class Session:
     def output(self, path: Path | None, option: str, *suffixes: str) -> Output | None:
         if path is None:
             return None
+        if option == "--out" and path.resolve() in map(Path.resolve, self.options.decisions or ()):
+            raise replaces_input(path)
         self._written.append(path)
         return self.outputs.add(path, option, suffixes)
 
@@ -79,9 +81,11 @@ class Session:
             api.load(options.data, **options.given((*READING, *SPLITTING, "model", "cache", "cluster")))
         )
 
-    def load_unlabelled(self) -> api.Data:
+    def load_unlabelled(self, **reading: Any) -> api.Data:
         assert self.options.data
-        return self._guarded(load_unlabelled(self.options.data, **self.options.given((*READING, "seed", "cache"))))
+        return self._guarded(
+            load_unlabelled(self.options.data, **self.options.given((*READING, "seed", "cache")) | reading)
+        )
 
     def load_any(self) -> api.Data:
         """As `load`, but images without labels will do."""

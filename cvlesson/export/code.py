@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cvlesson.evaluation.outcome import Outcome
 from cvlesson.features.network.model import Model
 from cvlesson.ops.policy import HELPS, STANDARD, Policy
 from cvlesson.ops.registry import Call
@@ -31,10 +32,12 @@ class Line(NamedTuple):
     comment: str
 
 
-def training_script(model: Model | None) -> str:
+def training_script(model: Model | None, tested: Outcome) -> str:
     """A train.py for the folder that holds split.csv and policy.json. Without a model, it trains from scratch."""
     name, steps, most_epochs = (model.timm_name, FINE_TUNING_STEPS, 50) if model else (None, SCRATCH_STEPS, 300)
     options = {"model": ascii(name or SMALL_NETWORK), "steps": steps, "most_epochs": most_epochs}
+    clean = tested.clean or tested
+    options["scores"] = [round(clean.targets._replace(balanced=each).mean(clean.hits), 3) for each in (False, True)]
     return _template("train.py.jinja").render(pretrained=model is not None, **options)
 
 

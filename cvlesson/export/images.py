@@ -3,7 +3,7 @@
 import csv
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cvlesson.data.decisions import digest_texts
 from cvlesson.data.image_set import ImageSet
 from cvlesson.export.image_folder import ImageFolder
 from cvlesson.export.output import FOLDER, Output
@@ -116,7 +117,7 @@ def _manifest_rows(folder: ImageFolder, chunks: Iterable[ImageSet]) -> Iterator[
         yield from zip(folder.add(images), *columns.values(), strict=True)
 
 
-def write_split(output: Output, images: ImageSet, issues: Mapping[int, str]) -> None:
+def write_split(output: Output, images: ImageSet, issues: Sequence[str], reviewed: Array) -> None:
     """Writes the draft of a CSV file, or of a folder with split.csv in it. Images without files go beside it."""
     is_folder = output.suffix == FOLDER
     if is_folder:
@@ -140,10 +141,13 @@ def write_split(output: Output, images: ImageSet, issues: Mapping[int, str]) -> 
         # A spreadsheet runs =1.png, but not ./=1.png, which leads to the same file.
         "path": [path if inert(path) == path.lstrip() else f"./{path}" for path in paths],
         **_table_columns(images),
-        "issue": [inert(issues.get(row, "")) for row in range(len(images))],
+        "issue": issues,
     }
     # The table's other columns stay, so that the checks see in the saved split all that they saw in the data.
-    others = {name: list(map(inert, cells)) for name, cells in images.columns.items() if name not in SPLIT_COLUMNS}
+    others = {"digest": digest_texts(images), "reviewed": np.where(reviewed, "yes", "").tolist()}
+    others |= {
+        name: list(map(inert, cells)) for name, cells in images.columns.items() if name not in (*SPLIT_COLUMNS, *others)
+    }
     rows = zip(*(columns.get(name, [""] * len(images)) for name in SPLIT_COLUMNS), *others.values(), strict=True)
     table = output.draft / f"{_NAME_IN_FOLDER}.csv" if is_folder else output.draft
     _write_table(table, [[*SPLIT_COLUMNS, *map(inert, others)], *rows])

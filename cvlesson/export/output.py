@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path, PurePosixPath
 
 from cvlesson.utils.errors import InputError
@@ -32,6 +33,7 @@ class Output:
         self.suffix = path.suffix.lower() if is_file else FOLDER  # ready-v1.2 is a folder
         self.target = Path(os.path.realpath(path))
         self.scratch: Path | None = None
+        self.is_shared = False  # a folder that the user works in, whose files stay when it is written again
 
     @property
     def draft(self) -> Path:
@@ -63,6 +65,7 @@ class Outputs:
     def add(self, path: Path, option: str, suffixes: Sequence[str]) -> Output:
         """Checks an output at once. A file may lie in a folder that was added before it."""
         output = Output(path, self)
+        output.is_shared = option == "--save" and (output.target / MARKER).is_file()
         if output.suffix not in suffixes:
             forms = " or ".join(f"a {suffix} file" if suffix else "a folder" for suffix in suffixes)
             raise InputError(f"{option} cannot write {path}", f"name {forms}")
@@ -134,6 +137,8 @@ class Outputs:
     def _check_inputs_are_safe(self, output: Output) -> None:
         target = output.target
         for source in self.inputs:
+            if output.is_shared and source == target / "split.csv":  # if it was edited, it is kept
+                continue
             if source.is_relative_to(target) or (target.exists() and target.samefile(source)):
                 raise replaces_input(output.path)
             if target.is_relative_to(source) and target.is_file() and _may_be_data(target):
@@ -146,7 +151,9 @@ class Outputs:
         if not self.force:
             raise InputError(f"{output.path} already exists", "pass --force to replace it, or name another")
         if target.is_dir():
-            check_unchanged(output.path)
+            if not output.is_shared and (change := next(_changes(output.path), None)):
+                hint = "delete it yourself if you no longer need it, or name a new or empty folder"
+                raise InputError(f"{output.path} holds {change}, which cvlesson did not write as it is now", hint)
         elif output.suffix == FOLDER or not target.is_file():
             raise InputError(f"{output.path} is a file that cvlesson did not write", "name another place")
 
@@ -177,7 +184,11 @@ def _moves(output: Output) -> list[Move]:
     draft, target = output.draft, output.target
     old = draft.with_name("old")
     if target.is_dir():
-        outgoing = [(path, old / path.name) for path in entries(target)]
+        theirs = {name.partition("/")[0] for name in _changes(target)} if output.is_shared else set()
+        outgoing = [(path, old / path.name) for path in entries(target) if path.name not in theirs]
+        for path in (target / name for name in sorted(theirs) if (draft / name).exists()):
+            names = (path.with_stem(f"{path.stem}-edited-{number}") for number in count(1))
+            outgoing.append((path, next(name for name in names if not name.exists(follow_symlinks=False))))
         return [*outgoing, *((path, target / path.name) for path in draft.iterdir())]
     if target.exists():
         shutil.copymode(target, draft)
@@ -211,11 +222,9 @@ def write_marker(folder: Path) -> None:
     (folder / MARKER).write_text(json.dumps({"format": "cvlesson-folder", "version": 1, "files": files}), "ascii")
 
 
-def check_unchanged(folder: Path) -> None:
-    """Refuses a folder that holds anything but what its marker records."""
-    marker, hint = folder / MARKER, "delete it yourself if you no longer need it, or name a new or empty folder"
-    if marker.is_file() and not marker.stat().st_size:
-        raise InputError(f"{folder} was written by cvlesson 0.1.0, which kept no record to find your changes by", hint)
+def _changes(folder: Path) -> Iterator[str]:
+    """Whatever it holds that its marker does not record, or not as it is now. Version 0.1.0 left an empty marker."""
+    marker = folder / MARKER
     try:
         files = dict(json.loads(marker.read_bytes())["files"])
     except OSError, ValueError, KeyError, TypeError:
@@ -225,10 +234,8 @@ def check_unchanged(folder: Path) -> None:
         name = path.relative_to(folder).as_posix()
         if path == marker or (path.is_dir() and not path.is_symlink() and name in folders):
             continue
-        if name not in files or path.is_symlink() or not path.is_file():
-            raise InputError(f"{folder} holds {name}, which cvlesson did not write", hint)
-        if _digest(path) != files[name]:
-            raise InputError(f"{folder} holds {name}, which was changed after cvlesson wrote it", hint)
+        if name not in files or path.is_symlink() or not path.is_file() or _digest(path) != files[name]:
+            yield name
 
 
 def _below(folder: Path) -> Iterator[Path]:

@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ class Baseline(NamedTuple):
         if (metric := self.run["metric"]) != dataset.metric:
             raise InputError(f"{self.name} holds {metric} scores, not {dataset.metric}", f"pass --metric {metric}")
 
-    def changes(self, run: dict[str, Any]) -> list[Note]:
+    def changes(self, run: Mapping[str, Any]) -> list[Note]:
         """What else may have moved the score."""
         texts = []
         if self.run.get("fingerprint") != run["fingerprint"]:

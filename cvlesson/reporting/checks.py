@@ -9,6 +9,7 @@ from cvlesson.checks.leaks import conflicts, leaks, one_source_classes
 from cvlesson.checks.measurements import LEAST_BLUR_SIDE
 from cvlesson.checks.mislabels import LEAST_SOURCES, mislabels, overlaps
 from cvlesson.checks.quality import LEAST_IMAGES, quality
+from cvlesson.checks.review import review
 from cvlesson.checks.shift import SHIFT_AUC, shift
 from cvlesson.checks.shortcuts import SHORTCUT_STRENGTH, shortcuts
 from cvlesson.evaluation.dataset import Dataset
@@ -152,6 +153,13 @@ CHECKS = {
         gate="leak",
         is_of_split=True,
     ),
+    "trained-on": Check(
+        None,
+        "The classifier was trained on {count:image} of these, so its predictions for them say nothing of new ones.",
+        "Leave them out.",
+        gate="leak",
+        is_of_split=True,
+    ),
     "shortcut": Check(
         shortcuts,
         _shortcut_found,
@@ -242,6 +250,13 @@ CHECKS = {
             ),
         ],
         "Likely wrong labels",
+    ),
+    "review": Check(
+        review,
+        "Some images need a look.",
+        "Review them.",
+        tables=[_table("review", "Images to review", "id label reason suggested confidence")],
+        gate="unreviewed",
     ),
     "overlap": Check(
         overlaps,

@@ -16,9 +16,11 @@ from cvlesson.selection.sweep import Choice, Comparison
 from cvlesson.utils.arrays import SPLIT_NAMES, UNUSED
 from cvlesson.utils.errors import counted
 
-# In the order of a page. The first three give advice, and have a heading of their own in the summary.
+# In the order of a page. The first five have a heading of their own in the summary.
 TITLES: dict[Heading, str] = {
+    "predictions": "Predictions",
     "score": "Score to expect",
+    "decisions": "Your decisions",
     "preprocessing": "Preprocessing",
     "augmentation": "Augmentation",
     "data": "Data",
@@ -57,7 +59,7 @@ def compose(command: str, dataset: Dataset | None, parts: Sequence[Part]) -> Rep
         )
         for heading in order
     ]
-    if dataset is None or is_lesson:  # which has its own story
+    if dataset is None or (is_lesson and command != "predict"):  # which has its own story
         return Report(command, "", {}, [], sections, notes, "data")
 
     def said(heading: Heading) -> list[str]:
@@ -65,7 +67,7 @@ def compose(command: str, dataset: Dataset | None, parts: Sequence[Part]) -> Rep
             each for part in parts if part.heading == heading for each in part.points if each and isinstance(each, str)
         ]
 
-    opening = [note.text for note in notes if note.code == "no-network"]
+    opening = [note.text for note in notes if note.code in ("no-network", "drift")]
     if command == "report":
         counts = np.bincount(dataset.split.parts, minlength=UNUSED + 1).tolist()
         splits = ", ".join(f"{count:,} {name}" for name, count in zip(SPLIT_NAMES, counts, strict=True) if count)
@@ -76,7 +78,7 @@ def compose(command: str, dataset: Dataset | None, parts: Sequence[Part]) -> Rep
     topics = [
         Topic("", opening),
         Topic("Problems", sorted(problems, key=lambda problem: -problem.severity)),
-        *(Topic(TITLES[heading], said(heading)) for heading in list(TITLES)[:3]),
+        *(Topic(TITLES[heading], said(heading)) for heading in list(TITLES)[:5]),
         Topic("Checked", said("checks")),
         Topic("Not checked", list(dict.fromkeys(text for part in parts for text in part.unchecked))),
     ]

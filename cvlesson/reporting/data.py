@@ -8,7 +8,7 @@ import numpy as np
 from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.render.blocks import Block, Gallery, Table
+from cvlesson.render.blocks import Gallery, Table
 from cvlesson.reporting.evidence import thumbnails
 from cvlesson.reporting.wording import Part
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, UNUSED, Row
@@ -90,15 +90,17 @@ def _mean_of(values: Iterable[Any]) -> float | None:
 
 
 def overview(dataset: Dataset) -> Part:
-    blocks: list[Block] = [_classes(dataset), _sizes(dataset), _channels(dataset)]
-    skipped: list[Row] = [
+    tables = [_classes(dataset), _sizes(dataset), _channels(dataset), *skipped_tables(dataset)]
+    return Part("data", [*tables, samples(dataset)])
+
+
+def skipped_tables(dataset: Dataset) -> list[Table]:
+    rows: list[Row] = [
         {"reason": reason, "files": len(names), "such_as": a_few(names)}
         for reason, names in dataset.skipped.items()
         if names
     ]
-    if skipped:
-        blocks.append(Table("skipped", "Skipped files", skipped))
-    return Part("data", [*blocks, samples(dataset)])
+    return [Table("skipped", "Skipped files", rows)] if rows else []
 
 
 def samples(dataset: Dataset) -> Gallery:

@@ -11,10 +11,13 @@ from cvlesson.render.blocks import Chart, Table
 from cvlesson.reporting.wording import Part
 from cvlesson.selection.learning_curve import LearningCurve, doubling_gain
 from cvlesson.selection.sweep import Choice
-from cvlesson.utils.arrays import TRAIN, Array, Row
+from cvlesson.utils.arrays import TEST, Array, Row
 from cvlesson.utils.errors import counted
+from cvlesson.utils.random import generator
 
 MOST_CONFUSED = 16  # classes in a confusion matrix; more cannot be read on a phone
+
+_COVERED_ROWS = 4000  # enough to tell a share within two points
 
 _FARTHEST = 4  # times the curve's last point, beyond which nothing is projected
 _LEEWAY = 2  # on eight real sets, about nine in ten true gains lay within this factor of the projection
@@ -28,7 +31,13 @@ def score_part(dataset: Dataset, swept: Choice) -> Part:
     classes, truth, predicted = dataset.images.classes, whole.targets.truth, whole.predicted
     rows = _per_class(classes, truth, predicted)
     summary = [_score(dataset, tests), *_leak(swept.headline), _baseline(tests)]
-    summary += _weakest(rows, dataset.repeats)
+    coverage = _coverage(dataset, swept)
+    summary[1:1] = _of_new_sources(dataset, swept)
+    shares = " and ".join(f"{row['share']:.0%} at {row['accuracy']:.0%}" for row in coverage.rows[1:])
+    summary += [
+        f"Of the images, the surest can be left to the classifier: {shares} accuracy.",
+        *_weakest(rows, dataset.repeats),
+    ]
 
     caption = (
         "Weakest first. Recall is the share of a class that was found; precision, of its predictions that were right."
@@ -41,7 +50,7 @@ def score_part(dataset: Dataset, swept: Choice) -> Part:
     headers = {"images": "test images", "most_taken_for": "most often mistaken for"}
     formats = dict.fromkeys(("recall", "precision"), ".2f")
     table = Table("per_class", "Each class on test", rows, caption, formats, brief, headers=headers)
-    return Part("score", [table, _confusion_matrix(classes, truth, predicted)], summary)
+    return Part("score", [table, coverage, _confusion_matrix(classes, truth, predicted)], summary)
 
 
 def _score(dataset: Dataset, tests: Sequence[Outcome]) -> str:
@@ -49,6 +58,40 @@ def _score(dataset: Dataset, tests: Sequence[Outcome]) -> str:
     metric = "Balanced accuracy" if dataset.balanced else "Accuracy"
     basis = f"over {dataset.repeats:,} splits" if len(tests) > 1 else f"on {counted(len(tests[0].hits), 'test image')}"
     return f"{metric} {value:.3f} (95% interval {low:.3f} to {high:.3f}) {basis}."
+
+
+def new_sources(dataset: Dataset, choice: Choice) -> float | None:
+    """The score to fear on new scenes, patients or cameras; None where the sources are named, or made up."""
+    if dataset.generate or (dataset.grouping and dataset.grouping.is_named):
+        return None
+    return max(
+        0.0, stats.estimate([outcome.clean or outcome for outcome in choice.headline]).value - choice.calibrated[1]
+    )
+
+
+def _of_new_sources(dataset: Dataset, choice: Choice) -> list[str]:
+    if (score := new_sources(dataset, choice)) is None:
+        return []
+    return [
+        "That is for new images of the same scenes, subjects and cameras, since nothing names their sources. "
+        f"For new sources it may be {score:.3f}: that is with clusters of like images held out."
+    ]
+
+
+def _coverage(dataset: Dataset, choice: Choice) -> Table:
+    test, leaked = dataset.split.part(TEST), dataset.split.leaked
+    test = test if leaked.all() else test.take(~leaked)
+    test = test.take(np.sort(generator(dataset.seed).permutation(len(test))[:_COVERED_ROWS]))
+    probabilities = choice.calibrated[0].predictions(test).probabilities
+    order = np.argsort(-probabilities.max(axis=1), kind="stable")
+    accuracies = np.cumsum(probabilities.argmax(axis=1)[order] == test.labels[order]) / np.arange(1, len(test) + 1)
+    rows: list[Row] = []
+    for wanted in (0.9, 0.95, 0.99):
+        count = int(np.flatnonzero(accuracies >= wanted).max(initial=-1)) + 1
+        least = float(probabilities[order[count - 1]].max()) if count else None
+        rows.append({"accuracy": wanted, "share": count / len(test), "confidence": least})
+    caption = "The share of test images, surest first, that reaches each accuracy, and the least confidence among them."
+    return Table("coverage", "What can be left to the classifier", rows, caption, dict.fromkeys(rows[0], ".2f"))
 
 
 def _leak(tests: Sequence[Outcome]) -> list[str]:
@@ -115,7 +158,7 @@ def _confusion_matrix(classes: Sequence[str], truth: Array, predicted: Array) ->
 
 
 def curve_part(dataset: Dataset, curve: LearningCurve, test_score: float) -> Part:
-    sizes, outcomes = curve
+    sizes, outcomes, count = curve
     if not outcomes:
         return Part("score", [], unchecked=["What more labels would bring: too few images for a curve."])
     estimates = [stats.estimate([outcome]) for outcome in outcomes]
@@ -136,7 +179,7 @@ def curve_part(dataset: Dataset, curve: LearningCurve, test_score: float) -> Par
         sizes,
         "training images",
     )
-    count = len(dataset.split.rows(TRAIN))
+
     gain = 100 * doubling_gain(sizes, [1 - outcome.score for outcome in outcomes], count)
     high = min(gain * _LEEWAY, 100 * (1 - test_score))
     low = min(gain / _LEEWAY, high / _LEEWAY**2)

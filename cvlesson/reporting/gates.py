@@ -36,6 +36,8 @@ class Gates(NamedTuple):
             raise unknown("gate", strange[0], FAIL_ON)
         if "break" in wanted and command not in ("augment", "report"):
             raise InputError(f"{command} tries no transforms, so --fail-on break cannot fail", "use augment or report")
+        if command == "predict" and set(wanted) - {"leak"}:
+            raise InputError("predict checks no data, so of --fail-on it takes leak alone", "use show or report")
         if min_score is not None and not 0 <= min_score <= 1:
             raise InputError(f"--min-score {min_score:g} is not a score", "give 0 to 1, such as 0.9")
         if min_score == 0:

@@ -6,19 +6,22 @@ from itertools import chain
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.stats import is_worse
+from cvlesson.ops.stack import Stack
 from cvlesson.render.blocks import Block, Chart, Table
 from cvlesson.reporting import wording
+from cvlesson.reporting.expectation import new_sources
 from cvlesson.reporting.pictures import pipeline_steps
 from cvlesson.reporting.wording import Part
-from cvlesson.selection.advice import LEAST_LOSS, InputAdvice, advised
+from cvlesson.selection.advice import LEAST_LOSS, InputAdvice
 from cvlesson.selection.candidates import first_best
-from cvlesson.selection.search import uses_network
 from cvlesson.selection.sweep import Choice, Comparison, Swept
 from cvlesson.utils.arrays import TRAIN, Cell, Row
-from cvlesson.utils.errors import Note
+from cvlesson.utils.errors import Note, a_few
 from cvlesson.utils.ridge import EXACT_ROWS, LANDMARKS
 
 _FIT_WORDS = {"stretch": "stretched to fit", "crop": "centre-cropped", "pad": "padded"}
+
+_SEEN_BY = {"hog": "edges", "strokes": "strokes", "colour": "colour", "mobilenet": "a second network, MobileNet"}
 _WORTH_A_MENTION = 0.02  # the gain on validation from steps that the winner does not need
 
 
@@ -62,18 +65,21 @@ def sweep_part(dataset: Dataset, choice: Choice) -> Part:
     study, trial, gain = choice.study, choice.trial, _gain(choice)
     table, unchecked = _candidates(choice), []
     blocks: list[Block] = [table, _curve(table)] if study.pipelines else [table]
-    blocks.append(wording.result_table(dataset, "sweep", trial, choice.headline))
+    blocks.append(
+        wording.result_table(dataset, "sweep", trial, choice.headline, new_sources=new_sources(dataset, choice))
+    )
     blocks += [] if study.pipelines else [_gain_table(gain)]
     blocks += pipeline_steps(dataset, trial.pipeline) if dataset.illustrated and trial.steps else []
+    blocks += [_views(choice)] if trial.probe.name == "stack" and not dataset.generate else []
     points = ["No pipeline is recommended: on test the best was not clearly above chance. Add images, or check labels."]
-    if stats.beats_chance(choice.headline) or dataset.generate:
+    if stats.beats_chance(choice.headline):
         points = [_choice(choice, gain), *([] if study.pipelines else _beside_the_winner(choice.shown))]
     if choice.advice:
         blocks.append(_advice_table(choice.advice))
-        points = [*_advice(choice.advice), *points]  # what a fine-tuner acts on comes first
+        points += _advice(choice.advice)
     elif dataset.model and not study.probes:
         unchecked = ["Input size, cropping and colour for fine-tuning: there was too little to compare them on."]
-    notes = wording.choosing_notes(dataset.split, choice.shown.folds, "The search chose")
+    notes = wording.choosing_notes(dataset.split, choice.shown.folds, "The search chose") if choice.shown.folds else []
     if len(dataset.split.rows(TRAIN)) > EXACT_ROWS and trial.probe.operation.is_ridge:
         text = (
             f"Past {EXACT_ROWS:,} training images, the kernel is approximated from a sample of {LANDMARKS:,} (Nyström)."
@@ -101,44 +107,50 @@ def _gain(choice: Choice) -> Row | None:
 
 def _choice(choice: Choice, gain: Row | None) -> str:
     trial, baseline = choice.trial, choice.shown.baseline
-    if choice.recipe.mixture and not choice.study.pipelines:
-        return f"The best features were {choice.recipe.mixture}, of the images as they are ({trial.probe.named})."
+    if trial.probe.name == "stack" and not trial.steps:
+        shares = Counter[str]()
+        for row in _views(choice).rows:
+            shares[str(row["sees"])] += row["weight"]  # type: ignore[assignment, operator]
+        listed = [f"{sees} ({share:.0%})" for sees, share in shares.most_common() if share >= 0.1]
+        return f"The classifier relies on {a_few(listed, 4)}."
     sentence = f"Use the pipeline {trial.pipeline.text} with the classifier {trial.probe.named}"
     if gain and baseline and baseline.trial.probe.name == trial.probe.name:
         return f"{sentence}: on test {wording.change_in_words(gain, 'the images as they are')}."
     return f"{sentence}." if choice.study.pipelines else f"{sentence}: no step that was tried did clearly better."
 
 
+def _views(choice: Choice) -> Table:
+    stack = choice.fitter.learned(choice.trial)
+    assert isinstance(stack, Stack)
+    rows: list[Row] = []
+    for view, weight in sorted(stack.weights.items(), key=lambda item: -item[1]):
+        name, _, side = view.partition("@")
+        sees = _SEEN_BY.get(name, "the pretrained network") + f" at {side} pixels" * bool(side)
+        rows.append({"view": view, "sees": sees, "weight": weight / sum(stack.weights.values())})
+    caption = "Each view has a classifier of its own. The weights are those that predict held-out images best."
+    return Table("views", "What the classifier relies on", rows, caption, {"weight": ".0%"})
+
+
 def _beside_the_winner(swept: Swept) -> list[str]:
-    """What the search says to someone who trains another model."""
-    winner, scored = swept.scored[swept.chosen], list(swept.scored.values())
-    if others := [each for each in scored if uses_network(each.trial) != uses_network(winner.trial)]:
-        pixels, network = sorted([winner, first_best(others)], key=lambda each: uses_network(each.trial))
-        found, verdict = stats.judged([stats.difference([network.outcome], [pixels.outcome])])[0]
-        does = {"helps": "helps", "hurts": "is behind"}.get(verdict, "does not clearly help")
-        return [f"The frozen network {does}: {wording.points(found)} on validation, against pixel features."]
-    plain = [each for each in scored if each.trial.probe.name == "kernel"]
+    """A classifier that makes its own features says little to someone whose model does not."""
+    plain = [each for each in swept.scored.values() if each.trial.probe.name == "kernel"]
     bare = [each.outcome for each in plain if not each.trial.steps]
-    if (
-        winner.trial.probe.operation.takes_flat
-        or not bare
-        or not is_worse(bare[0], first_best(plain).outcome, _WORTH_A_MENTION)
-    ):
-        return []
-    return [f"For a model without convolutions, {first_best(plain).trial.pipeline.text} did best on validation."]
+    makes_features = not swept.scored[swept.chosen].trial.probe.operation.takes_flat
+    if makes_features and bare and is_worse(bare[0], first_best(plain).outcome, _WORTH_A_MENTION):
+        return [f"For a model without convolutions, {first_best(plain).trial.pipeline.text} did best on validation."]
+    return []
 
 
 def _advice_table(advice: InputAdvice) -> Table:
     rows: list[Row] = []
-    for question, outcomes in advice.tried.items():
+    for question, (best, outcomes) in advice.tried.items():
         for choice, outcome in outcomes.items() if len(outcomes) > 1 else ():
-            best = advised(outcomes)
             cells = dict(zip(("delta", "low", "high"), stats.difference([outcome], [outcomes[best]]), strict=False))
             row: Row = {"question": question, "choice": str(choice), "score": outcome.score, "advised": choice == best}
             rows.append(row | (dict.fromkeys(cells) if choice == best else cells))
     caption = (
         f"With the network frozen, by cross-validation on {advice.images:,} non-test images; read the differences, "
-        "not the scores. Each is against the advised choice: the first that is not clearly behind."
+        "not the scores. Each is against the advised choice."
     )
     return Table(
         "advice",
@@ -151,8 +163,11 @@ def _advice_table(advice: InputAdvice) -> Table:
 
 
 def _advice(advice: InputAdvice) -> list[str]:
-    how = f", {_FIT_WORDS[advice.fit]}" if len(advice.tried["fit"]) > 1 else ""
-    points, colours = [f"Fine-tune on {advice.size.width}x{advice.size.height} pixels{how}."], advice.tried["colour"]
+    how = f", {_FIT_WORDS[advice.fit]}" if len(advice.tried["fit"][1]) > 1 else ""
+    points, colours = (
+        [f"To fine-tune a network, give it {advice.size.width}x{advice.size.height} pixels{how}."],
+        advice.tried["colour"][1],
+    )
     if "grey" in colours and is_worse(colours["grey"], colours["colour"], LEAST_LOSS):
         loss = stats.difference([colours["grey"]], [colours["colour"]])
         points.append(f"Keep the colour: without it the score changes by {wording.points(loss)}.")

@@ -12,12 +12,23 @@ from cvlesson.evaluation.outcome import Outcome
 from cvlesson.evaluation.stats import Difference
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.render.blocks import Block, Chart, Problem, Table
-from cvlesson.utils.arrays import Row
+from cvlesson.utils.arrays import Cell, Row
 from cvlesson.utils.errors import Note, a_few, counted
 
 SIGNED = dict.fromkeys(("delta", "low", "high"), "+.4f")
 
-Heading = Literal["data", "checks", "image", "representations", "score", "preprocessing", "augmentation", "structure"]
+Heading = Literal[
+    "predictions",
+    "score",
+    "decisions",
+    "preprocessing",
+    "augmentation",
+    "data",
+    "image",
+    "representations",
+    "checks",
+    "structure",
+]
 
 
 class Part(NamedTuple):
@@ -62,7 +73,7 @@ def clean_score(outcome: Outcome) -> float | None:
     return outcome.clean.score if outcome.clean else None
 
 
-def result_table(dataset: Dataset, study: str, trial: Trial, tests: Sequence[Outcome]) -> Table:
+def result_table(dataset: Dataset, study: str, trial: Trial, tests: Sequence[Outcome], **more: Cell) -> Table:
     value, low, high = stats.estimate(tests)
     row: Row = {"repr": trial.pipeline.text, "probe": trial.probe_name, "setup": trial.setup.text}
     row |= {"test": value, "low": low, "high": high}
@@ -72,7 +83,7 @@ def result_table(dataset: Dataset, study: str, trial: Trial, tests: Sequence[Out
     shown = row if trial.probe.operation.candidates else row | {"probe": trial.probe.named}
     brief = [without(shown, "setup") if study == "sweep" else shown]
     metric = "balanced accuracy" if dataset.balanced else "accuracy"
-    full = row | {"threshold": trial.threshold, "study": study}
+    full = row | {"threshold": trial.threshold, "study": study} | more
     return Table("result", f"Result on test ({metric})", [full], caption, brief=brief)
 
 

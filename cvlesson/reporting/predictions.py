@@ -1,0 +1,70 @@
+"""What `predict` says: a class for each image, the accuracy to expect of the batch, and the score of any labels."""
+
+import numpy as np
+
+from cvlesson.evaluation import stats
+from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.prediction import Predicted
+from cvlesson.ops.classifier import UNFAMILIAR
+from cvlesson.render.blocks import Block, Table
+from cvlesson.reporting import wording
+from cvlesson.reporting.data import skipped_tables
+from cvlesson.reporting.wording import Part, filled
+from cvlesson.utils.arrays import Row, table_rows
+from cvlesson.utils.errors import Note, a_few, counted
+
+
+def predictions_part(dataset: Dataset, found: Predicted) -> Part:
+    images, classes, (probabilities, unfamiliarity, _), batch = (
+        found.images,
+        found.recipe.classes_,
+        found.predictions,
+        found.batch,
+    )
+    best = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
+    columns = {"id": images.ids, "predicted": classes[best[:, 0]], "confidence": probabilities.max(axis=1)}
+    columns |= {"runner_up": classes[best[:, 1]], "unfamiliarity": unfamiliarity, "review": found.to_review}
+    if found.outcome:
+        columns["label"] = np.array([*images.classes, None], object)[images.labels]
+    rows, formats = table_rows(columns), dict.fromkeys(("confidence", "unfamiliarity"), ".2f")
+    brief = [rows[row] for row in np.argsort(columns["confidence"], kind="stable")]
+    caption = "Least sure first. Confidence is the probability that the class is right."
+    counts: Row = {"images": len(images), "expected_accuracy": batch.accuracy, "low": batch.low, "high": batch.high}
+    counts |= {
+        "to_review": int(found.to_review.sum()),
+        "unfamiliar": int((unfamiliarity >= UNFAMILIAR).sum()),
+        "drifted": batch.has_drifted,
+    }
+    blocks: list[Block] = [
+        Table("predictions", "Predictions", rows, caption, formats, brief),
+        Table("batch", "The batch", [counts], detail=True),
+    ]
+    blocks += skipped_tables(dataset)
+
+    points = [
+        filled("Expect an accuracy of {expected_accuracy:.2f} ({low:.2f} to {high:.2f}) on {images:image}.", counts)
+    ]
+    points += [filled("Look at {to_review:image}, of which {unfamiliar:,} may belong to no class.", counts)] * bool(
+        counts["to_review"]
+    )
+    notes, unknown = list(dataset.notes), sorted({images.classes[n] for n in images.labels[found.truth < 0] if n >= 0})
+    if batch.has_drifted:
+        text = "These images have drifted: they are less like the training images than those are like each other."
+        notes.append(Note("warning", "drift", f"{text} Label some of them, and train again."))
+    if unknown:
+        text = f"The classifier knows no class called {a_few(unknown)}, so such images are not scored."
+        notes.append(Note("warning" if found.outcome else "info", "unknown-class", text))
+    if outcome := found.outcome:
+        row: Row = dict(zip(("test", "low", "high"), stats.estimate([outcome]), strict=True))
+        row |= {"test_clean": wording.clean_score(outcome), "images": len(outcome.predicted), "study": "predict"}
+        blocks.append(Table("result", "Score of the labelled images", [row], detail=True))
+        if clean := outcome.clean:
+            metric, (value, low, high) = (
+                "balanced accuracy" if clean.targets.balanced else "accuracy",
+                stats.estimate([clean]),
+            )
+            scored = counted(len(clean.predicted), "labelled image")
+            points.append(
+                f"On the {scored} that it was not trained on, its {metric} is {value:.3f} ({low:.3f} to {high:.3f})."
+            )
+    return Part("predictions", blocks, points, notes)
