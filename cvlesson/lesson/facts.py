@@ -20,9 +20,9 @@ class Suggestion(NamedTuple):
     options: Mapping[str, Any] = {}
 
     def line(self, data_options: Mapping[str, Any]) -> str:
-        """On the same images as the command that suggests it."""
+        """On the same images as the command that suggests it, unless it names a seed."""
         same = {name: data_options.get(name) for name in ("seed", "count", "split", "metric")}
-        return command_line(self.command, {**self.options, **same})
+        return command_line(self.command, {**self.options, **same, **self.options})
 
 
 class Chapter(NamedTuple):
@@ -78,7 +78,14 @@ class Facts:
         return f"Each figure is the mean over {self.dataset.repeats:,} fresh data sets." if self.repeated else ""
 
     @property
+    def scope(self) -> str:
+        """What a verdict speaks for."""
+        return f"On average over {self.dataset.repeats:,} data sets" if self.repeated else "On this data set"
+
+    @property
     def can_be_typed(self) -> bool:
-        """Whether the command line knows every step and probe that was asked for; it lacks a student's own."""
-        calls = [*(call for pipeline in self.question.pipelines for call in pipeline.calls), *self.question.calls]
-        return all(call.operation.is_built_in for call in calls)
+        """Whether a command can name all that was asked for: not a student's own step, nor a recipe with no file."""
+        pipelines = self.question.pipelines
+        calls = [*(call for pipeline in pipelines for call in pipeline.calls), *self.question.calls]
+        saved = all(pipeline.fitted.file for pipeline in pipelines if pipeline.fitted)
+        return saved and all(call.operation.is_built_in for call in calls)

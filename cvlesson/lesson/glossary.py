@@ -24,6 +24,7 @@ PROBES = {
     ),
     "nearest": "Nearest neighbour stores the training images, and predicts the label of the most similar one.",
 }
+HEADERS = {"repr": "representation", "probe": "classifier"}
 INTERVAL = "The true difference very likely lies within the 95% interval."
 WHY_MEANS_FAIL = (
     "Blocks lie in different places, so averaging smears each kind into a faint blur, and most of the shape is erased. "
@@ -37,12 +38,7 @@ _TRANSFORMS = {
     "rot90": "turns a quarter clockwise",
     "brightness": "adds 25 to every pixel",
 }
-_VERDICTS = {
-    "helps": "which is more than luck",
-    "hurts": "which is more than luck",
-    "same": "with every prediction the same",
-    "cannot-tell": "which may be luck",
-}
+_VERDICTS = {"helps": "a clear gain", "hurts": "a clear loss", "cannot-tell": "which may be luck"}
 
 
 def probe_name(text: str) -> str:
@@ -73,7 +69,8 @@ def direction(before: float, after: float) -> int:
 
 
 def movement(before: float, after: float, verdict: str | None = None) -> str:
-    """How a score moved and, given the verdict from its table, whether that is more than luck."""
-    span = f"from {before:.4f} to {after:.4f}"
-    moved = {1: f"rises {span}", 0: f"stays at {before:.4f}", -1: f"falls {span}"}[direction(before, after)]
+    """How a score moved and, given the verdict from its table, whether that is clear."""
+    if not direction(before, after):
+        return f"stays at {before:.4f}"
+    moved = f"{'rises' if after > before else 'falls'} from {before:.4f} to {after:.4f}"
     return f"{moved}, {_VERDICTS[verdict]}" if verdict else moved

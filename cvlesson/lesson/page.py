@@ -13,7 +13,6 @@ from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson import glossary, inspection, story
 from cvlesson.lesson.blocks import CLASSES, masks_of
 from cvlesson.lesson.chapters import choosing, copies, experiments, representations, task
-from cvlesson.lesson.exercises import exercises
 from cvlesson.lesson.facts import Facts, Suggestion
 from cvlesson.ops.parsing import parse_call, parse_pipelines
 from cvlesson.ops.registry import Call
@@ -23,12 +22,12 @@ from cvlesson.reporting.compose import compose, parts_of
 from cvlesson.reporting.data import Description
 from cvlesson.reporting.stages import stages
 from cvlesson.selection.question import Question
-from cvlesson.utils.arrays import Array
+from cvlesson.utils.arrays import TEST, Array
 
 PIPELINE = "blur:3,otsu,center,whiten:16"  # the meter-reading stages, at the size of the lesson's images
 FURTHER = (
     Suggestion("Watch the rule on another image", "show", {"index": 1, "probe": "threshold"}),
-    Suggestion("Does blurring help?", "normalize", {"repr": ["raw", "blur:3,norm"]}),
+    Suggestion("Does blurring help?", "normalize", {"repr": ["norm", "blur:3,norm"]}),
     Suggestion("Is a small turn safe?", "augment", {"try": "rotate"}),
 )
 EXAMPLES = 6  # images, from dark to bright
@@ -48,7 +47,7 @@ def lesson_page(report: Report, dataset: Dataset) -> str:
     examples = inspection.dark_to_bright(dataset, EXAMPLES)
     raw = inspection.represented(dataset, "raw", examples)
     worst = parse_call("transform", max(facts.rows("broken"), key=lambda row: row["broken"])["transform"])
-    changes = _changes(dataset)
+    many, changes = on_fresh_data_sets(dataset)
     templates = environment("cvlesson.lesson")
     return templates.get_template("lesson.html").render(
         title=story.TITLE,
@@ -57,10 +56,12 @@ def lesson_page(report: Report, dataset: Dataset) -> str:
         glossary=glossary,
         task=task.chapter(facts, 0),
         representations=representations.chapter(facts),
+        over_many=representations.conclusion(many, "raw"),
         choosing=choosing.chapter(facts, bars=False),
         copies=copies.chapter(facts),
         leak=experiments.leak(facts),
         size=experiments.size(facts),
+        shrinks=experiments.shrinks,
         image=image,
         true_block=inspection.gallery(inspection.true_block(image)),
         examples=inspection.gallery(*(raw.picture(CLASSES[label], row) for row, label in enumerate(examples.labels))),
@@ -70,13 +71,15 @@ def lesson_page(report: Report, dataset: Dataset) -> str:
         turned=inspection.before_and_after(image, worst, [inspection.copies(dataset, worst, image)]),
         averages={setup: fmean(scores) for setup, scores in copies.slice_scores(facts).items()},
         changes=changes,
-        histograms=_histograms(changes),
+        histograms=histograms(changes),
         views=slider_views(dataset, templates.filters["image_url"]),
         pipeline=PIPELINE,
         stages=stages(dataset.evaluator.fitter, image, parse_pipelines(PIPELINE)[0]),
-        exercises=exercises(dataset),
         tables=[table for table in tables_in(report.sections) if table.rows],
         commands=[(each.purpose, each.line(dataset.options)) for each in FURTHER],
+        other_seed=story.other_seed(dataset, "report", out="lesson.html").line(dataset.options),
+        test_labels=dataset.images.labels[dataset.split.rows(TEST)],
+        own_photos=story.OWN_PHOTOS,
     )
 
 
@@ -88,26 +91,26 @@ def _plain_lesson(dataset: Dataset) -> Facts:
     return Facts(report, dataset, question, results[-1].shown.trial)
 
 
-def _changes(dataset: Dataset) -> dict[str, Array]:
-    """By probe: how far norm moves its test score from raw, on each of many fresh data sets."""
+def on_fresh_data_sets(dataset: Dataset) -> tuple[Facts, dict[str, Array]]:
+    """Raw against norm on many data sets: their verdicts and, by probe, the change in test score on each."""
     count = min(MOST_DATA_SETS, max(FEWEST_DATA_SETS, IMAGE_BUDGET // len(dataset.images)))
-    found: dict[str, list[float]] = {probe: [] for probe in dataset.presets.compare_probes}
-    for fresh in map(dataset.repeat, range(1, count + 1)):
-        for probe, changes in found.items():
-            before, after = fresh.evaluator.test([inspection.tuned(fresh, name, probe) for name in ("raw", "norm")])
-            changes.append(after.score - before.score)
-    return {probe: np.array(changes) for probe, changes in found.items()}
+    fresh, question = replace(dataset.repeat(1), repeats=count), Question.parse(["raw", "norm"])
+    study = question.comparison(dataset.presets)
+    study = study.conclude(fresh, [study.measure(fresh.repeat(number)) for number in range(count)])
+    scores = {cell: np.array([each.outcome.score for each in own]) for cell, own in study.tested.items()}
+    changes = {probe: (scores["norm", probe] - scores["raw", probe]).round(12) for probe in study.probes}
+    return Facts(compose("normalize", fresh, parts_of(fresh, study)), fresh, question), changes
 
 
-def _histograms(changes: dict[str, Array]) -> list[Chart]:
-    """On one axis, with a line at no change."""
+def histograms(changes: dict[str, Array]) -> list[Chart]:
+    """On one axis, with a line at no change. Ties belong to neither side of it, so they are left out."""
     every = np.concatenate(list(changes.values()))
     first, last = min(-1, int(np.floor(every.min() / BIN)) - 1), max(1, int(np.ceil(every.max() / BIN)) + 1)
     edges = (np.arange(first, last + 1) * BIN).tolist()
     charts, across = [], "change in test score, from raw to norm"
     for probe, values in changes.items():
-        title, counts = f"The {glossary.probe_name(probe)}", np.histogram(values, edges)[0].tolist()
-        caption = "Right of the line, norm helped."
+        title, counts = f"The {glossary.probe_name(probe)}", np.histogram(values[values != 0], edges)[0].tolist()
+        caption = "Right of the line norm helped, and left of it norm hurt. Ties are not drawn."
         charts.append(Chart("histogram", title, "data sets", (), counts, [-first], caption, edges, across))
     return charts
 
@@ -120,19 +123,21 @@ def slider_views(dataset: Dataset, image_url: Callable[[Array], str]) -> dict[st
         call = parse_call("transform", transform)
         versions[transform] = inspection.copies(dataset, call, examples), inspection.copies(dataset, call, train)
     views: dict[str, Any] = {name: {} for name in THRESHOLDS}
+    chosen = {name: inspection.chosen_threshold(dataset, name) for name in THRESHOLDS}
     for transform, (shown, scored) in versions.items():
         labels = [
             f"label: {CLASSES[new]}" + ("" if new == old else f" (was {CLASSES[old]})")
             for old, new in zip(examples.labels, shown.labels, strict=True)
         ]
         broken = int((scored.labels != train.labels).sum())
-        effect = f"That is against their true labels after {transform}, which changes {broken:,} of them."
+        effect = f"It is judged by the true labels after {transform}, which changes {broken:,} of them."
         for name, thresholds in THRESHOLDS.items():
             represented = inspection.represented(dataset, name, shown)
             views[name][transform] = {
                 "images": [image_url(represented.picture("", row).pixels) for row in range(len(shown))],
                 "blocks": [inspection.box_of(mask) for mask in masks_of(shown)],
                 "labels": labels,
+                "start": thresholds.index(chosen[name]),
                 "effect": "" if scored is train else effect,
                 "frames": [_frame(dataset, name, each, shown, represented.lit(each), scored) for each in thresholds],
             }

@@ -7,7 +7,7 @@ from typing import Any
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson.chapters import choosing, close_up, copies, experiments, representations, task
-from cvlesson.lesson.facts import Chapter, Facts
+from cvlesson.lesson.facts import Chapter, Facts, Suggestion
 from cvlesson.render.blocks import Block, Code, Report, Section, Text, tables_in
 from cvlesson.selection.question import Question
 from cvlesson.utils.errors import unknown
@@ -17,6 +17,17 @@ WIDTH = 80  # the lesson is laid out for a terminal this wide
 _BY_COMMAND = {"normalize": representations.chapter, "sweep": choosing.chapter, "augment": copies.chapter}
 _EXPERIMENTS = {"leak": experiments.leak, "size": experiments.size}
 _LAST_SUGGESTIONS = (task.RULE_AT_WORK, representations.LUCK, copies.LEAK, copies.SIZE, copies.PAGE)
+OWN_PHOTOS = Section(
+    "Last step: your own photos",
+    [
+        Text(
+            "Put a few dozen photos of each label in its own folder, such as photos/cat/ and photos/dog/, and "
+            "unlabelled ones in new/. The first command splits, chooses and tests, as you did here. The second labels "
+            "the new photos."
+        ),
+        Code("", "cvlesson report --data photos/ --out report.html --save ready/\ncvlesson predict ready/ --data new/"),
+    ],
+)
 
 
 def told(
@@ -35,15 +46,26 @@ def told(
     shown, tables = tables_in(sections), tables_in(report.sections)
     others: list[Block] = [t._replace(detail=True) for t in tables if not any(t.rows is each.rows for each in shown)]
     suggestions = chapters[0].suggestions if len(chapters) == 1 else _LAST_SUGGESTIONS
+    if dataset and "seed" in dataset.options:
+        suggestions = [*suggestions, other_seed(dataset, "report")]
     commands = {each.line(dataset.options if dataset else options): each.purpose for each in suggestions}
+    sections += [Section("", others), Section("", [Code("Next", _commented(commands))])]
+    is_last = report.command in ("report", "augment") and not options.get("experiment")
     return report._replace(
         title=TITLE if len(chapters) > 1 else report.title,
         summary=[chapter.conclusion for chapter in chapters],
-        sections=[*sections, Section("", others), Section("", [Code("Next", _commented(commands))])],
+        sections=[*sections, OWN_PHOTOS] if is_last else sections,
         main=shown[0].name if options.get("experiment") else report.main,
         next_commands=list(commands),
         narrative=True,
     )
+
+
+def other_seed(dataset: Dataset, command: str, **options: Any) -> Suggestion:
+    """The command at a seed that shares no image with this run: further on by the next power of ten."""
+    seed = dataset.seed + 10 ** len(str(len(dataset.images) * dataset.repeats))
+    purpose = f"New images: seeds under {len(dataset.images):,} apart share some"
+    return Suggestion(purpose, command, {**options, "seed": seed})
 
 
 def _chapters(facts: Facts, options: Mapping[str, Any]) -> list[Chapter]:
@@ -60,10 +82,10 @@ def _chapters(facts: Facts, options: Mapping[str, Any]) -> list[Chapter]:
 
 
 def _commented(commands: Mapping[str, str]) -> str:
-    """Each command with its purpose as a shell comment, where the line has room for it."""
+    """Each command with its purpose as a shell comment: beside it where there is room, else above it."""
     column = max(map(len, commands))
     lines = []
     for command, purpose in commands.items():
         choices = (f"{command:{column}}  # {purpose}", f"{command}  # {purpose}")
-        lines.append(next((line for line in choices if len(line) <= WIDTH - 2), command))
+        lines.append(next((line for line in choices if len(line) <= WIDTH - 2), f"# {purpose}\n{command}"))
     return "\n".join(lines)

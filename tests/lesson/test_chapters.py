@@ -38,7 +38,7 @@ def test_a_chapter_fits_60_lines_of_80_columns(cli, monkeypatch, command, colour
     for name, value in {"FORCE_COLOR": "1", "COLORTERM": "truecolor", "TERM": "xterm"}.items() if colour else ():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("COLUMNS", "80")
-    for seed in ("", "--seed 1500"):
+    for seed in ("", "--seed 1500", "--seed 122000"):
         printed = cli(command, seed).stdout
         assert ("\x1b[" in printed) == colour
         lines = re.sub(r"\x1b\[[\d;]*m", "", printed).splitlines()
@@ -49,15 +49,36 @@ def test_a_chapter_fits_60_lines_of_80_columns(cli, monkeypatch, command, colour
 @pytest.mark.parametrize("command", [*CHAPTERS, "generate", "show", "show 3 --repr pool:2"])
 def test_a_chapter_ends_with_its_conclusion_and_commands_for_the_same_images(cli, command):
     options = "--seed 7 --count 300"
-    paragraphs = cli(command, options).stdout.strip().split("\n\n")
+    paragraphs = cli(command, options).stdout.split("Last step")[0].strip().split("\n\n")
     assert paragraphs[-2].startswith("Conclusion: ")
     suggested = cli.json(command, options)["next"]
-    assert [line.split("#")[0].strip() for line in paragraphs[-1].split("\n")] == ["Next", *suggested]
+    printed = [line.split("#")[0].strip() for line in paragraphs[-1].split("\n")]
+    assert list(filter(None, printed)) == ["Next", *suggested]
     for line in suggested:
-        assert "--seed 7" in line
+        assert "--seed 7" in line or line == "cvlesson report --seed 1007 --count 300"
         assert "--count 300" in line
         if not re.search("--experiment|--out|--repeats", line):  # slow, and run by other tests
             assert "Conclusion: " in cli(line.removeprefix("cvlesson ")).stdout
+
+
+@pytest.mark.parametrize(("count", "repeats"), [(400, 1), (1000, 1), (400, 3)])
+def test_the_suggested_seed_shares_no_image(cli, count, repeats):
+    def images(seed):
+        dataset = cvlesson.load_lesson(seed=seed, count=count).dataset
+        return {image.tobytes() for number in range(repeats) for image in dataset.repeat(number).images.pixels()}
+
+    text = prose(cli, f"sweep --seed 5 --count {count} --repeats {repeats}")
+    assert f"seeds under {count:,} apart share" in text
+    assert images(5) & images(6)
+    assert not images(5) & images(int(re.search(r"cvlesson report --seed (\d+)", text)[1]))
+
+
+@pytest.mark.parametrize("command", ["augment", "report --seed 5 --count 300"])
+def test_the_lesson_ends_with_the_students_own_photos(cli, command):
+    assert [line.strip() for line in cli(command).stdout.strip().split("\n")[-2:]] == [
+        "cvlesson report --data photos/ --out report.html --save ready/",
+        "cvlesson predict ready/ --data new/",
+    ]
 
 
 @pytest.mark.parametrize("command", ["generate", "show", "show 0 --probe mean", "normalize", "sweep"])

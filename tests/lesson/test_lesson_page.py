@@ -4,6 +4,7 @@ import html
 import json
 import re
 from base64 import b64decode
+from collections import Counter
 from io import BytesIO
 
 import numpy as np
@@ -14,7 +15,8 @@ from lesson_ideas import missing_from
 from PIL import Image
 
 import cvlesson
-from cvlesson.lesson.exercises import exercises
+from cvlesson.lesson.page import histograms, slider_views
+from cvlesson.render.html import environment
 
 
 @pytest.fixture(scope="module")
@@ -65,28 +67,56 @@ def test_scale_and_extra_light_under_norm_change_no_frame(lesson):
     assert lit("norm", "brightness") == lit("norm", "none")
 
 
-def test_the_exercises_follow_the_seed():
-    answers = []
-    for seed in range(0, 20_000, 1000):
-        baseline, box, normalized, brightened, in_raw, turned = found = exercises(
-            cvlesson.load_lesson(seed=seed).dataset
-        )
-        answers.append([exercise.answer for exercise in found])
+@pytest.mark.parametrize("seed", [5, 8, 10, 50_000, 122_000, 20260218])
+def test_the_slider_opens_with_norm_ahead_of_raw(seed):
+    views = slider_views(cvlesson.load_lesson(seed=seed).dataset, len)
+    raw, scale, norm = (
+        int(re.search(r"\d+", view["none"]["frames"][view["none"]["start"]]["score"])[0]) for view in views.values()
+    )
+    assert raw == scale < norm
 
-        def numbers(exercise):
-            return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", exercise.question)]
 
-        tall, wide, *_ = numbers(baseline)
-        assert baseline.answer == max(tall, wide) / 160
-        columns = np.nonzero(np.array(box.image) >= numbers(box)[0])[1]
-        assert box.answer == (np.ptp(columns) + 1 if len(columns) else 0)
-        mean, deviation, value = numbers(normalized)
-        assert normalized.answer == pytest.approx((value - mean) / deviation)
-        assert brightened.answer == numbers(brightened)[1]
-        threshold, mean, deviation = numbers(in_raw)
-        assert (in_raw.answer - mean) / deviation == pytest.approx(threshold)
-        assert turned.answer == numbers(turned)[1]
-    assert all(len(set(column)) > 2 for column in zip(*answers, strict=True))
+def test_the_histogram_counts_a_tie_as_neither_a_gain_nor_a_loss():
+    (chart,) = histograms({"mean": np.array([-0.025, -0.00625, 0, 0, 0, 0.00625])})
+    (line,) = chart.marked
+    assert (chart.positions[line], sum(chart.values[:line]), sum(chart.values[line:])) == (0, 2, 1)
+
+
+def test_the_pages_commands_run_as_copied(cli, lesson):
+    commands = list(map(html.unescape, re.findall(r"<pre[^>]*>(.*?)</pre>", lesson.read_text(encoding="utf-8"))))
+    *on_the_lesson, other_seed, own_photos = commands
+    assert other_seed == "cvlesson report --out lesson.html --seed 20261218"
+    assert own_photos.endswith("--save ready/\ncvlesson predict ready/ --data new/")
+    found = [cli.json(command.removeprefix("cvlesson ")) for command in on_the_lesson]
+    assert [row["repr"] for row in found[1]["tables"]["accuracy"]] == ["norm", "blur:3,norm"]  # only the blur differs
+
+
+def test_the_exercises_are_right_and_vary_even_between_neighbouring_seeds():
+    render, answers = environment("cvlesson.lesson").get_template("exercises.html").module.exercises, []
+    for seed in range(300):
+        data = cvlesson.load_lesson(seed=seed)
+        source = str(render(data.dataset.images, data.part("test")[1], 1.65))
+        baseline, box, normalized, brightened, in_raw, turned = found = [
+            float(answer) for answer in re.findall(r'data-answer="(.*?)"', source)
+        ]
+        answers.append(found)
+        given = [
+            [float(number) for number in re.findall(r"\d+(?:\.\d+)?", question)]
+            for question in re.findall(r"<label.*?>(.*?)</label>", source, re.DOTALL)
+        ]
+        assert baseline == max(given[0][:2]) / 160
+        image = np.array(re.findall(r">(\d+)</td>", source), int).reshape(12, 12)
+        assert box == np.ptp(np.nonzero(image >= given[1][0])[1]) + 1
+        mean, deviation, value = given[2]
+        assert normalized == pytest.approx((value - mean) / deviation)
+        assert brightened == given[3][1]
+        threshold, mean, deviation = given[4]
+        assert (in_raw - mean) / deviation == pytest.approx(threshold)
+        assert turned == given[5][1]
+    for column, digits in zip(zip(*answers, strict=True), (2, 0, 1, 1, 0, 0), strict=True):
+        counts = Counter(round(answer, digits) for answer in column)
+        print(len(counts), counts.most_common(1))
+        assert max(counts.values()) < 100
 
 
 @pytest.mark.browser
@@ -114,7 +144,7 @@ def test_each_result_waits_for_a_prediction_made_by_keyboard(open_page, lesson):
 def test_tab_leads_from_a_result_to_the_next_question(open_page, lesson):  # noqa: F811
     page = open_page(lesson)
     first, second = page.locator("#representations .prediction").all()[:2]
-    first.get_by_label("It changes no more").check()
+    first.get_by_label("It stays the same").check()
     first.locator("button").click()
     page.keyboard.press("Tab")
     assert second.locator("input:focus").count() == 1
@@ -136,10 +166,12 @@ def test_the_slider_and_its_switches_work_by_keyboard(open_page, lesson):  # noq
             assert box == frame["boxes"][row]
             assert panel.locator(".says").inner_text().startswith(f"says {frame['says'][row]}")
 
-    shows("raw", "none", 8)
+    shows("raw", "none", 9)
     page.locator("#slider input").first.focus()
-    for key in ("ArrowRight", "ArrowRight", "Tab", "Tab", "ArrowRight", "ArrowRight", "ArrowRight"):
+    for key in ("ArrowRight", "ArrowRight", "Tab", "Tab", "ArrowRight"):
         page.keyboard.press(key)
+    shows("norm", "none", 12)
+    page.keyboard.press("ArrowLeft")
     shows("norm", "none", 11)
     assert page.get_attribute("#threshold", "aria-valuetext") == "1.65"
     for key in ("End", "Shift+Tab", "ArrowLeft", "ArrowLeft"):
@@ -165,6 +197,60 @@ def test_an_exercise_is_checked_as_people_type_numbers(open_page, lesson):  # no
     assert "85 / 160" not in exercise.inner_text()
     exercise.locator("summary").press("Enter")
     assert "85 / 160" in exercise.inner_text()
+
+
+@pytest.mark.browser
+def test_right_goes_when_the_answer_changes(open_page, lesson):  # noqa: F811
+    page = open_page(lesson)
+    exercise = page.locator(".exercise").first
+    exercise.locator("input").fill("0.53")
+    exercise.locator("input").press("Enter")
+    assert exercise.locator("output").inner_text() == "Right."
+    exercise.locator("input").press("9")
+    assert exercise.locator("output").inner_text() == ""
+    page.reload()
+    assert (exercise.locator("input").input_value(), exercise.locator("output").inner_text()) == ("0.539", "")
+
+
+@pytest.mark.browser
+def test_progress_survives_a_reload_until_it_is_forgotten(open_page, lesson, tmp_path):  # noqa: F811
+    def progress():
+        said = page.locator(".revealed .outcome b, .exercise output").all_inner_texts()
+        return list(filter(None, said)), page.is_checked("#show-all")
+
+    path = tmp_path / "lesson.html"
+    path.write_bytes(lesson.read_bytes())
+    page = open_page(path)
+    page.get_by_label("Tall", exact=True).check()
+    page.locator(".prediction button").first.click()
+    page.locator(".exercise input").first.fill("0.53")
+    page.keyboard.press("Enter")
+    page.check("#show-all")
+    page.reload()
+    assert progress() == (["Not what you predicted.", "Right."], True)
+    assert page.get_by_label("Tall", exact=True).is_checked()
+
+    Command()("report --seed 10 --out", path)
+    page.reload()
+    assert progress() == ([], False)
+    assert "the threshold rule gains" in page.locator("#representations .conclusion").text_content()
+
+    path.write_bytes(lesson.read_bytes())
+    page.reload()
+    assert progress()[0]
+    with page.expect_navigation():
+        page.click("#start-again")
+    assert progress() == ([], False)
+
+
+@pytest.mark.browser
+def test_the_page_works_where_the_browser_refuses_storage(open_page, lesson):  # noqa: F811
+    page = open_page(lesson)
+    page.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw new Error('refused'); }})")
+    page.reload()
+    page.get_by_label("Wide", exact=True).check()
+    page.locator(".prediction button").first.click()
+    assert page.locator(".outcome b").first.inner_text() == "As you predicted."
 
 
 @pytest.mark.browser

@@ -12,14 +12,14 @@ QUESTION = (
     "do they help?"
 )
 BREAK = Suggestion("See a label break", "show", {"index": 0, "try": "rot90"})
-LEAK = Suggestion("Augment before splitting, and see", "augment", {"experiment": "leak"})
-SIZE = Suggestion("The gain from 40 labels to thousands", "augment", {"experiment": "size"})
-PAGE = Suggestion("All of it as a page, with exercises", "report", {"out": "lesson.html"})
+LEAK = Suggestion("See copies leak into test", "augment", {"experiment": "leak"})
+SIZE = Suggestion("From 40 labels to 10,000", "augment", {"experiment": "size"})
+PAGE = Suggestion("The page, with exercises", "report", {"out": "lesson.html"})
 _WHY_IT_BREAKS = {
     "rot90": "a quarter turn swaps width and height, which is the label",
     "shift": "it pushes part of a block over the edge",
 }
-_TURNED = {"rot90": "rot90's wrong labels", "rot90:relabel": "the same copies' labels corrected (rot90:relabel)"}
+_TURNED = {"rot90": "rot90's wrong labels", "rot90:relabel": "those labels corrected (rot90:relabel)"}
 _AGAINST_NONE = {1: "better than", 0: "the same as", -1: "worse than"}
 
 
@@ -28,11 +28,12 @@ def chapter(facts: Facts) -> Chapter:
     if facts.repeated or facts.question.setups:
         title = "Change from no copies, on the validation images"
         evidence["benefit"] = [facts.table("benefit", title=title, caption=glossary.INTERVAL)]
+    chosen = facts.row("result", study="augment")["setup"]
     conclusion = (
         f"Use transforms that keep or correct labels. Validation{' most often' * facts.repeated} chose "
-        f"{facts.row('result', study='augment')['setup']}; the table shows test, which had no say. Always split "
-        "first, then augment: a copy made earlier can land in test while its original is in training, a leak that "
-        "flatters the score."
+        f"{'no copies' if chosen == 'none' else chosen}, which need not be best on test. Always split first, then "
+        "augment: a copy made earlier can land in test while its original is in training, a leak that flatters the "
+        "score."
     )
     title = "4. Augmentation: which changed copies keep their label?"
     return Chapter(title, QUESTION, evidence, conclusion, [BREAK, LEAK, SIZE, PAGE])
@@ -69,11 +70,15 @@ def _broken(facts: Facts) -> list[Block]:
 
 def _learner(facts: Facts) -> Text:
     result = facts.row("result", study="augment")
-    steps = "norm, shrunk to 6 x 6" if result["repr"] == facts.dataset.presets.policy_pipeline else result["repr"]
+    steps = (
+        "each image after norm, shrunk to 6 x 6"
+        if result["repr"] == facts.dataset.presets.policy_pipeline
+        else result["repr"]
+    )
     return Text(
         f"Only a procedure that learns from examples can gain from copies. {glossary.probe_meaning(result['probe'])} "
-        f"It sees {steps}. It is trained once for each slice, a set of just {facts.row('slices')['examples']:,} "
-        "labelled images."
+        f"It sees {steps}. It is trained afresh on each slice, a set of just {facts.row('slices')['examples']:,} "
+        "training images."
     )
 
 
@@ -82,15 +87,16 @@ def _slices(facts: Facts) -> list[Block]:
     means = {setup: fmean(own) for setup, own in scores.items()}
     none, several = means["none"], len(scores["none"]) > 1
     sentences = [
-        f"With {labels} the score {glossary.movement(none, means[setup])}: "
+        f"With {labels} the test score {glossary.movement(none, means[setup])}: "
         f"{_AGAINST_NONE[glossary.direction(none, means[setup])]} no copies here."
         for setup, labels in _TURNED.items()
         if setup in means
     ]
-    sentences.append(f"On test the best gain is {max(means.values()) - none:.4f}.")
+    if glossary.direction(none, max(means.values())):
+        sentences.append(f"The best gain is {max(means.values()) - none:.4f}.")
     if several and not facts.repeated:
         gap = max(max(own) - min(own) for own in scores.values())
-        sentences.append(f"By luck alone, slices differ by up to {gap:.4f}, so repeat before you rank the transforms.")
+        sentences.append(f"But slices differ by up to {gap:.4f} by luck alone, so one run cannot rank transforms.")
     sentences.append("What copies add tends to shrink as the number of real labels grows.")
     brief = [row | {"average": means[row["setup"]]} if several else row for row in rows]
     headers = {name: name.replace("_", " ") for name in rows[0]} | {"setup": "copies added"}

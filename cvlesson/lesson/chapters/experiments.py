@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION
 DATA_SETS = 10  # unless --repeats says otherwise: enough to bring a gain's standard error to about 0.005
 LABEL_COUNTS = (40, 400, 2000, 10_000)
 CURVE_TEST_IMAGES = 2000
-RANK = Suggestion("Rank the transforms over many data sets", "augment", {"repeats": 200})
+RANK = Suggestion("Rank the transforms", "augment", {"repeats": 200})
 _INFLATED = {"helps": "yes", "hurts": "no", "same": "no", "cannot-tell": "cannot-tell"}
 
 Measured = list[tuple[Cells, dict[str, Outcome]]]  # for each row of a table: the cells that name it, and its outcomes
@@ -65,10 +66,9 @@ def leak(facts: Facts) -> Chapter:
     table = Table("leak", title, rows, caption, wording.SIGNED, brief, headers=headers)
     worst = max(rows, key=lambda row: (row["verdict"] == "helps", row["delta"]))
     finding = (
-        f"With {worst['setup']} copies made first, going from new images to test, the same model's score "
-        f"{glossary.movement(worst['fresh'], worst['augment_first'], worst['verdict'])}. The better a procedure "
-        "recognizes a copy of an image that it has seen, the more it gains. After norm, say, a brighter copy is the "
-        "same as its original."
+        f"Take the model that had {worst['setup']} copies made first. From new images to its own test images, its "
+        f"score {glossary.movement(worst['fresh'], worst['augment_first'], worst['verdict'])}. The easier a copy is "
+        "to recognize, the more a leak inflates the score. After norm, a brighter copy is the same as its original."
     )
     return Chapter(
         "Experiment: augmenting before the split",
@@ -97,16 +97,21 @@ def size(facts: Facts) -> Chapter:
         for row in (*few, *many)
     ]
     findings.append(f"With more real labels alone, it {glossary.movement(few[0]['none'], many[0]['none'])}.")
-    shrinks = all(first["delta"] > max(0, last["delta"]) for first, last in zip(few, many, strict=True))
     return Chapter(
         "Experiment: from few labels to many",
         f"Do copies help as much with {LABEL_COUNTS[-1]:,} labelled images as with {LABEL_COUNTS[0]}? "
         f"{glossary.probe_meaning(str(trial.probe))}",
         {"table": [table], "finding": [Text(" ".join(findings))]},
-        f"This run shows {'a' if shrinks else 'no'} gain that shrinks as the data grows. Copies with right labels fill "
-        "gaps between the examples, and a large set leaves few gaps, so they usually help most when labels are scarce.",
+        f"This run shows {'a' if shrinks(rows) else 'no'} clear gain that shrinks as the data grows. Copies with right "
+        "labels fill gaps between the examples. A large set leaves few gaps, so they help most when labels are scarce.",
         [copies.PAGE, RANK],
     )
+
+
+def shrinks(rows: Sequence[Cells]) -> bool:
+    """Whether each setup clearly helps with the fewest labels, and helps less with the most."""
+    curves = batched(rows, len(LABEL_COUNTS), strict=True)
+    return all(few["verdict"] == "helps" and few["delta"] > many["delta"] for few, *_, many in curves)
 
 
 def _asked(facts: Facts, default_setups: Sequence[str]) -> tuple[Trial, list[Setup]]:

@@ -5,16 +5,17 @@ from cvlesson.lesson.blocks import masks_of
 from cvlesson.lesson.facts import Cells, Chapter, Evidence, Facts, Suggestion
 from cvlesson.render.blocks import Block, Table, Text
 
+CLEAR = ("helps", "hurts")
 NEAR_BASELINE = 0.1  # a score within this of the baseline is called near it
-LUCK = Suggestion("Which changes were luck?", "normalize", {"repeats": 200})
+LUCK = Suggestion("Do the changes hold up?", "normalize", {"repeats": 200})
 MEANS = Suggestion("See the two mean images", "show", {"index": 0, "probe": "mean"})
-NEXT = Suggestion("3. How was the threshold chosen?", "sweep")
+NEXT = Suggestion("3. Choosing the threshold", "sweep")
 
 
 def chapter(facts: Facts) -> Chapter:
     study = facts.question.comparison(facts.dataset.presets)
     names, probes, differences = list(study.representations), list(study.probes), facts.rows("differences")
-    meanings = [f"{name} {glossary.REPRESENTATIONS.get(name, 'is one that you asked for')}" for name in names]
+    meanings = [f"{name} {glossary.REPRESENTATIONS.get(name, 'runs the steps that it names')}" for name in names]
     question = f"The images stay the same. Only the way that a pixel becomes a number changes: {'; '.join(meanings)}."
     procedures = (
         "A fixed procedure, the classifier, then predicts whether each block is wide or tall. It may learn from the "
@@ -23,7 +24,9 @@ def chapter(facts: Facts) -> Chapter:
     evidence: Evidence = {"procedures": [Text(procedures)], "scores": [_scores(facts, names[0], probes)]}
     if differences and (facts.repeated or facts.question.representations):
         title = f"Change from {names[0]}"
-        evidence["differences"] = [facts.table("differences", title=title, caption=glossary.INTERVAL)]
+        evidence["differences"] = [
+            facts.table("differences", title=title, caption=glossary.INTERVAL, headers=glossary.HEADERS)
+        ]
 
     scaled = [row for row in differences if row["repr"] == "scale"]
     is_idle = names[0] == "raw" and {row["verdict"] for row in scaled} == {"same"}
@@ -36,13 +39,13 @@ def chapter(facts: Facts) -> Chapter:
     can_repeat = differences and not facts.repeated and facts.can_be_typed
     luck = [LUCK._replace(options={**facts.question.options, **LUCK.options})] if can_repeat else []
     title = "2. Representations: does it matter how a pixel becomes a number?"
-    return Chapter(title, question, evidence, _conclusion(facts, names[0]), [MEANS, *luck, NEXT])
+    return Chapter(title, question, evidence, conclusion(facts, names[0]), [MEANS, *luck, NEXT])
 
 
 def _scores(facts: Facts, first: str, probes: list[str]) -> Table:
     """The accuracy table, with each verdict beside its score."""
     verdicts = {(row["repr"], row["probe"]): row["verdict"] for row in facts.rows("differences")}
-    brief, headers = [], {"repr": "repr", "chosen_threshold": "its threshold"}
+    brief, headers = [], glossary.HEADERS | {"chosen_threshold": "threshold"}
     for row in facts.rows("accuracy"):
         shown: Cells = {"repr": row["repr"]}
         for probe in probes:
@@ -52,7 +55,7 @@ def _scores(facts: Facts, first: str, probes: list[str]) -> Table:
         brief.append(shown | {"chosen_threshold": row["chosen_threshold"]})
     filled = [name for name in brief[0] if any(row[name] is not None for row in brief)]
     brief = [{name: row[name] for name in filled} for row in brief]
-    doubt = " cannot-tell: picking other test images could move the score as much."
+    doubt = " cannot-tell: the change may be luck."
     caption = facts.averaged + (doubt if "cannot-tell" in verdicts.values() else "")
     share = "the share of test images predicted right" + (", averaged over the labels" * facts.dataset.balanced)
     title = f"{facts.metric.capitalize()}: {share} (baseline {facts.baseline:.4f})"
@@ -64,7 +67,7 @@ def _effect(facts: Facts, first: str, difference: Cells) -> list[Block]:
     name, probe = difference["repr"], difference["probe"]
     before, after = (facts.row("accuracy", repr=each)[probe] for each in (first, name))
     moved = glossary.movement(before, after, difference["verdict"])
-    said = f"From {first} to {name}, the {glossary.probe_name(probe)} {moved}."
+    said = f"From {first} to {name}, the {glossary.probe_name(probe)}'s score {moved}."
     if (first, name, probe) == ("raw", "norm", "threshold"):
         reason = (
             "No one raw threshold suits both dark and bright images: a dark image's block can be darker than a bright "
@@ -73,12 +76,11 @@ def _effect(facts: Facts, first: str, difference: Cells) -> list[Block]:
         )
         return [*([] if facts.repeated else [_dark_and_bright(facts)]), Text(f"{reason} {said}")]
     if (first, name, probe) == ("raw", "norm", "mean"):
-        if facts.repeated:
-            alone = facts.dataset.evaluator.test([inspection.tuned(facts.dataset, n, probe) for n in (first, name)])
-            said += f" On the first data set alone it {glossary.movement(alone[0].score, alone[1].score)}."
-        said += f" {glossary.WHY_MEANS_FAIL} norm evens out the light, but cannot undo that."
+        if difference["verdict"] in CLEAR and not facts.repeated:  # the verdict allows for other test images only
+            said += " Other training images can erase or reverse that change."
+        said += f" {glossary.WHY_MEANS_FAIL} norm evens out the light, but cannot bring the shape back."
         if max(abs(score - facts.baseline) for score in (before, after)) < NEAR_BASELINE:
-            said += " So it stays near the baseline."
+            said += " Both scores are near the baseline."
     return [Text(said)]
 
 
@@ -94,7 +96,7 @@ def _dark_and_bright(facts: Facts) -> Block:
             under = f"block {shown.values[row][mask].mean():{digits}} on {shown.values[row][~mask].mean():z{digits}}"
             pictures.append(inspection.lit(shown.picture(f"{word}, {name}", row), shown.lit(threshold)[row], under))
     title = f"A dark and a bright image, with the pixels lit at {' and at '.join(thresholds)}"
-    caption = "Lit pixels are amber or #; a few suffice for a box. The numbers are means."
+    caption = "Lit pixels are amber or #; a few suffice for a box. Numbers are mean values."
     return inspection.gallery(*pictures, title=title, caption=caption)
 
 
@@ -107,18 +109,15 @@ def _scaling(facts: Facts) -> Text:
     )
 
 
-def _conclusion(facts: Facts, first: str) -> str:
+def conclusion(facts: Facts, first: str) -> str:
     if not facts.rows("differences"):
         return f"There is nothing to compare {first} with. Give --repr twice to compare two representations."
-    clear = [row for row in facts.rows("differences") if row["verdict"] in ("helps", "hurts")]
+    clear = [row for row in facts.rows("differences") if row["verdict"] in CLEAR]
     if not clear:
-        return (
-            f"No representation differs from {first} by more than luck here. More images (--count) or more data "
-            "sets (--repeats) can show a smaller difference."
-        )
+        return f"{facts.scope}, no change from {first} is clear. More data sets (--repeats) may still show one."
     largest = max(clear, key=lambda row: abs(row["delta"]))
-    size = f"{'gain' if largest['delta'] > 0 else 'loss'} of {abs(largest['delta']):.4f}"
+    size = f"{'gains' if largest['delta'] > 0 else 'loses'} {abs(largest['delta']):.4f}"
     return (
-        f"The images and the {glossary.probe_name(largest['probe'])} did not change, so its whole {size} under "
-        f"{largest['repr']} comes from the representation."
+        f"{facts.scope}, the {glossary.probe_name(largest['probe'])} {size} under {largest['repr']}. Nothing else "
+        "changed, so all of that comes from the representation."
     )

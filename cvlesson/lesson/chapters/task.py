@@ -23,9 +23,9 @@ def chapter(facts: Facts, index: int) -> Chapter:
     raw, norm = (inspection.represented(facts.dataset, name, image).picture(name) for name in ("raw", "norm"))
     values = image.pixels().astype(float)
     normalizing = (
-        f"norm is the same image, less its own mean ({values.mean():.1f}) and divided by its standard deviation "
-        f"({values.std():.1f}), the typical distance of its pixels from that mean. A way to turn pixels into numbers, "
-        "such as raw or norm, is a representation."
+        f"norm subtracts the image's own mean ({values.mean():.1f}) from every pixel, and divides by its standard "
+        f"deviation ({values.std():.1f}), the typical distance of its pixels from that mean. A way to turn pixels "
+        "into numbers, such as raw or norm, is a representation."
     )
     evidence: Evidence = {
         "raw": [inspection.gallery(raw)],
@@ -80,7 +80,10 @@ def splitting(data: Cells) -> str:
 
 
 def _about_the_images(shown: list[Block], data: Cells, averaged: bool, conclusion: str) -> Chapter:
-    same = Text("The same seed always gives the same images, so every command makes them for itself.")
+    same = Text(
+        "The images are made from a number, the seed, and the same seed always gives the same images. Seeds less than "
+        f"{data['images']:,} apart share images: the nearer they are, the more."
+    )
     evidence = {"images": [*shown, Text(splitting(data)), _lighting(data, averaged), same]}
     return Chapter("The lesson's images", QUESTION, evidence, conclusion, [START])
 
@@ -97,6 +100,6 @@ def _lighting(data: Cells, averaged: bool) -> Text:
 def _conclusion(metric: str, baseline: float) -> str:
     return (
         "The overall light says nothing about the label; only the block's shape does. Always giving the commoner "
-        f"label scores {baseline:.4f} in {metric}, on the images set aside to score on. That majority baseline is the "
-        "floor that any rule must beat."
+        f"label scores {baseline:.4f} in {metric} on the test images, which are kept for scoring. That majority "
+        "baseline is the floor that any rule must beat."
     )

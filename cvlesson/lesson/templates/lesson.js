@@ -2,9 +2,35 @@
 "use strict";
 
 const root = document.documentElement;
-root.classList.add("scripted", "asking");
-document.getElementById("show-all").addEventListener("change", (event) => {
-  root.classList.toggle("asking", !event.target.checked);
+root.classList.add("scripted");
+
+// Progress is kept in the browser, apart for each lesson. Where storage is refused, it lasts until a reload.
+const key = `cvlesson ${document.querySelector("main").dataset.lesson}`;
+const progress = {};
+try {
+  Object.assign(progress, JSON.parse(localStorage.getItem(key)));
+} catch {}
+
+function remember(name, value) {
+  progress[name] = value;
+  try {
+    localStorage.setItem(key, JSON.stringify(progress));
+  } catch {}
+}
+
+document.getElementById("start-again").addEventListener("click", () => {
+  try {
+    localStorage.removeItem(key);
+  } catch {}
+  location.reload();
+});
+
+const showAll = document.getElementById("show-all");
+showAll.checked = Boolean(progress.showAll);
+root.classList.toggle("asking", !showAll.checked);
+showAll.addEventListener("change", () => {
+  root.classList.toggle("asking", !showAll.checked);
+  remember("showAll", showAll.checked);
 });
 
 function say(element, text, good) {
@@ -13,28 +39,52 @@ function say(element, text, good) {
   element.classList.toggle("bad", !good);
 }
 
-for (const prediction of document.querySelectorAll(".prediction")) {
+document.querySelectorAll(".prediction").forEach((prediction, number) => {
   const form = prediction.querySelector("form");
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    const right = form.elements.choice.value === prediction.dataset.answer;
+  const { choice } = form.elements;
+  const name = `prediction-${number}`;
+
+  function reveal() {
+    const right = choice.value === prediction.dataset.answer;
     say(prediction.querySelector(".outcome b"), right ? "As you predicted." : "Not what you predicted.", right);
     prediction.classList.add("revealed");
-    prediction.querySelector(".result").focus({ preventScroll: true });
     form.querySelector("fieldset").disabled = true;
+  }
+
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    remember(name, choice.value);
+    reveal();
+    prediction.querySelector(".result").focus({ preventScroll: true });
   });
-}
+  choice.value = progress[name] ?? "";
+  if (choice.value) reveal();
+});
 
 for (const exercise of document.querySelectorAll(".exercise")) {
   const form = exercise.querySelector("form");
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    const typed = form.elements.given.value.trim().replace(",", ".").replace("−", "-");
+  const input = form.elements.given;
+  const reply = form.querySelector("output");
+
+  function check() {
+    const typed = input.value.trim().replace(",", ".").replace("−", "-");
     const given = typed === "" ? NaN : Number(typed);
     const right = Math.abs(given - Number(exercise.dataset.answer)) <= Number(exercise.dataset.tolerance);
     const wrong = Number.isNaN(given) ? "Type a number." : "Not yet. Try again, or open the solution.";
-    say(form.querySelector("output"), right ? "Right." : wrong, right);
+    say(reply, right ? "Right." : wrong, right);
+  }
+
+  input.addEventListener("input", () => {
+    reply.textContent = "";
+    remember(input.id, { typed: input.value, checked: false });
   });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    remember(input.id, { typed: input.value, checked: true });
+    check();
+  });
+  input.value = progress[input.id]?.typed ?? "";
+  if (progress[input.id]?.checked) check();
 }
 
 const views = JSON.parse(document.getElementById("views").textContent);
@@ -73,6 +123,10 @@ function draw() {
   });
 }
 
-controls.addEventListener("input", draw);
+controls.addEventListener("input", ({ target }) => {
+  // One place on the slider is a good threshold for raw and a bad one for norm, so keeping it would mislead.
+  if (target.name === "representation") controls.elements.threshold.value = views[target.value].none.start;
+  draw();
+});
 controls.addEventListener("submit", (event) => event.preventDefault());
 draw();
