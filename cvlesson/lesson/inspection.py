@@ -90,9 +90,9 @@ def box_of(mask: Array) -> list[int]:
     return imaging.boxes(mask[None, :, :, None])[0].tolist()
 
 
-def shape_text(mask: Array, label: str) -> str:
+def shape_text(mask: Array) -> str:
     _, _, height, width = box_of(mask)
-    return f"{width} wide, {height} tall: {label}" if mask.any() else f"nothing lit: {label}"
+    return f"{width} wide, {height} tall" if mask.any() else "nothing lit"
 
 
 def gallery(*pictures: Picture, title: str = "", caption: str = "") -> Gallery:
@@ -113,7 +113,7 @@ def lit(shown: Picture, mask: Array, caption: str) -> Picture:
 def true_block(image: ImageSet) -> Picture:
     mask = masks_of(image)[0]
     pixels = np.where(mask[..., None], BLOCK, (60, 60, 60)).astype(np.uint8)
-    caption = shape_text(mask, CLASSES[image.labels[0]])
+    caption = f"{shape_text(mask)}: {CLASSES[image.labels[0]]}"
     return Picture("the true block", pixels, caption, _lines(np.where(mask, "##", ". ")))
 
 
@@ -122,8 +122,8 @@ def rule_at_work(dataset: Dataset, image: ImageSet, trial: Trial, zoom: int = 2)
     assert trial.threshold is not None
     shown = represented(dataset, trial.pipeline, image)
     mask, predicted = shown.lit(trial.threshold)[0], CLASSES[predictions(dataset, trial, image)[0]]
-    label = f"lit: {glossary.threshold_text(trial.threshold)} or more"
-    marked = lit(shown.picture(label), mask, shape_text(mask, f"says {predicted}"))
+    label = f"lit at {glossary.threshold_text(trial.threshold)}: says {predicted}"
+    marked = lit(shown.picture(label), mask, shape_text(mask))
     # A blank line above and below makes their rows line up with those of the boxed picture.
     beside = (square(shown.picture(trial.pipeline.text)), true_block(image))
     plain, truth = (each._replace(chars=["", *each.chars, ""]) for each in beside)

@@ -48,7 +48,7 @@ def lesson_page(report: Report, dataset: Dataset) -> str:
     raw = inspection.represented(dataset, "raw", examples)
     worst = parse_call("transform", max(facts.rows("broken"), key=lambda row: row["broken"])["transform"])
     many, changes = on_fresh_data_sets(dataset)
-    templates = environment("cvlesson.lesson")
+    templates, seed = environment("cvlesson.lesson"), story.other_seed(dataset)
     return templates.get_template("lesson.html").render(
         title=story.TITLE,
         report=report,
@@ -77,7 +77,7 @@ def lesson_page(report: Report, dataset: Dataset) -> str:
         stages=stages(dataset.evaluator.fitter, image, parse_pipelines(PIPELINE)[0]),
         tables=[table for table in tables_in(report.sections) if table.rows],
         commands=[(each.purpose, each.line(dataset.options)) for each in FURTHER],
-        other_seed=story.other_seed(dataset, "report", out="lesson.html").line(dataset.options),
+        other_seed=Suggestion("", "report", {"seed": seed, "out": f"lesson-{seed}.html"}).line(dataset.options),
         test_labels=dataset.images.labels[dataset.split.rows(TEST)],
         own_photos=story.OWN_PHOTOS,
     )

@@ -47,7 +47,8 @@ def told(
     others: list[Block] = [t._replace(detail=True) for t in tables if not any(t.rows is each.rows for each in shown)]
     suggestions = chapters[0].suggestions if len(chapters) == 1 else _LAST_SUGGESTIONS
     if dataset and "seed" in dataset.options:
-        suggestions = [*suggestions, other_seed(dataset, "report")]
+        purpose = f"New images: seeds under {len(dataset.images):,} apart share some"
+        suggestions = [*suggestions, Suggestion(purpose, "report", {"seed": other_seed(dataset)})]
     commands = {each.line(dataset.options if dataset else options): each.purpose for each in suggestions}
     sections += [Section("", others), Section("", [Code("Next", _commented(commands))])]
     is_last = report.command in ("report", "augment") and not options.get("experiment")
@@ -61,11 +62,9 @@ def told(
     )
 
 
-def other_seed(dataset: Dataset, command: str, **options: Any) -> Suggestion:
-    """The command at a seed that shares no image with this run: further on by the next power of ten."""
-    seed = dataset.seed + 10 ** len(str(len(dataset.images) * dataset.repeats))
-    purpose = f"New images: seeds under {len(dataset.images):,} apart share some"
-    return Suggestion(purpose, command, {**options, "seed": seed})
+def other_seed(dataset: Dataset) -> int:
+    """One that shares no image with this run: further on by the next power of ten."""
+    return dataset.seed + 10 ** len(str(len(dataset.images) * dataset.repeats))
 
 
 def _chapters(facts: Facts, options: Mapping[str, Any]) -> list[Chapter]:

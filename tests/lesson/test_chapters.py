@@ -99,7 +99,8 @@ def test_the_rule_is_drawn_with_the_pixels_that_reach_the_threshold(cli, index):
     corners = [[y, x] for y in (rows.min(), rows.max() + 2) for x in (2 * columns.min(), 2 * columns.max() + 3)]
     assert np.argwhere(boxed == "+").tolist() == corners
     width, height = np.ptp(columns) + 1, np.ptp(rows) + 1
-    assert f"{width} wide, {height} tall: says {'wide' if width > height else 'tall'}" in text
+    assert f"{width} wide, {height} tall" in text
+    assert f"lit at 1.65: says {'wide' if width > height else 'tall'}" in text
     (row,) = cli.tables(f"show {index}")["image"]
     assert np.argwhere(block[1:13, ::2] == "#")[[0, -1]].tolist() == [
         [row["top"], row["left"]],

@@ -98,11 +98,9 @@ def test_no_sentence_contradicts_its_table_on_other_data(options):
     check_report(*told(**options))
 
 
-def test_no_sentence_contradicts_its_table_at_300_seeds(subtests):
-    assert len(SEEDS) == 300
-    for seed in SEEDS:
-        with subtests.test(seed=seed):
-            check_report(*told(seed=seed))
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_sentence_contradicts_its_table_at_300_seeds(seed):
+    check_report(*told(seed=seed))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +111,7 @@ def test_no_sentence_contradicts_its_table_at_300_seeds(subtests):
         ("score rises", "score falls"),
         ("threshold rule gains", "mean image gains"),
         ("gains 0.2313", "gains 0.0625"),
-        ("Nothing else changed", "So no change from raw is clear"),
+        ("The images and the procedure", "So no change from raw is clear"),
         ("scale changes no prediction", "scale helps"),
         ("at 1.65,", "at 1.50,"),
         ("shift breaks 1", "shift breaks 2"),
@@ -143,4 +141,4 @@ def test_a_gain_is_said_to_shrink_only_where_it_was_clear(cli, options):
     found = cli.json("augment --experiment size", options)
     few, *_, many = found["tables"]["augmentation_gain"]
     is_shown = few["verdict"] == "helps" and few["delta"] > many["delta"]
-    assert found["summary"][0].startswith("This run shows a clear gain") == is_shown == (not options)
+    assert found["summary"][0].startswith("This run shows a gain") == is_shown == (not options)

@@ -85,7 +85,7 @@ def test_the_histogram_counts_a_tie_as_neither_a_gain_nor_a_loss():
 def test_the_pages_commands_run_as_copied(cli, lesson):
     commands = list(map(html.unescape, re.findall(r"<pre[^>]*>(.*?)</pre>", lesson.read_text(encoding="utf-8"))))
     *on_the_lesson, other_seed, own_photos = commands
-    assert other_seed == "cvlesson report --out lesson.html --seed 20261218"
+    assert other_seed == "cvlesson report --seed 20261218 --out lesson-20261218.html"
     assert own_photos.endswith("--save ready/\ncvlesson predict ready/ --data new/")
     found = [cli.json(command.removeprefix("cvlesson ")) for command in on_the_lesson]
     assert [row["repr"] for row in found[1]["tables"]["accuracy"]] == ["norm", "blur:3,norm"]  # only the blur differs
@@ -115,7 +115,6 @@ def test_the_exercises_are_right_and_vary_even_between_neighbouring_seeds():
         assert turned == given[5][1]
     for column, digits in zip(zip(*answers, strict=True), (2, 0, 1, 1, 0, 0), strict=True):
         counts = Counter(round(answer, digits) for answer in column)
-        print(len(counts), counts.most_common(1))
         assert max(counts.values()) < 100
 
 
@@ -230,10 +229,10 @@ def test_progress_survives_a_reload_until_it_is_forgotten(open_page, lesson, tmp
     assert progress() == (["Not what you predicted.", "Right."], True)
     assert page.get_by_label("Tall", exact=True).is_checked()
 
-    Command()("report --seed 10 --out", path)
+    Command()("report --seed 10 --force --out", path)
     page.reload()
     assert progress() == ([], False)
-    assert "the threshold rule gains" in page.locator("#representations .conclusion").text_content()
+    assert "over 200 data sets, the threshold rule gains" in page.locator("#representations .conclusion").text_content()
 
     path.write_bytes(lesson.read_bytes())
     page.reload()

@@ -102,8 +102,9 @@ def size(facts: Facts) -> Chapter:
         f"Do copies help as much with {LABEL_COUNTS[-1]:,} labelled images as with {LABEL_COUNTS[0]}? "
         f"{glossary.probe_meaning(str(trial.probe))}",
         {"table": [table], "finding": [Text(" ".join(findings))]},
-        f"This run shows {'a' if shrinks(rows) else 'no'} clear gain that shrinks as the data grows. Copies with right "
-        "labels fill gaps between the examples. A large set leaves few gaps, so they help most when labels are scarce.",
+        f"This run {'shows' if shrinks(rows) else 'does not show'} a gain that is clear with few labels and smaller "
+        "with many. Copies with right labels fill gaps between the examples. A large set leaves few gaps, so their "
+        "gain usually shrinks as the data grows.",
         [copies.PAGE, RANK],
     )
 

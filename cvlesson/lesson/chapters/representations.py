@@ -78,9 +78,9 @@ def _effect(facts: Facts, first: str, difference: Cells) -> list[Block]:
     if (first, name, probe) == ("raw", "norm", "mean"):
         if difference["verdict"] in CLEAR and not facts.repeated:  # the verdict allows for other test images only
             said += " Other training images can erase or reverse that change."
-        said += f" {glossary.WHY_MEANS_FAIL} norm evens out the light, but cannot bring the shape back."
-        if max(abs(score - facts.baseline) for score in (before, after)) < NEAR_BASELINE:
+        elif max(abs(score - facts.baseline) for score in (before, after)) < NEAR_BASELINE:
             said += " Both scores are near the baseline."
+        said += f" {glossary.WHY_MEANS_FAIL} norm evens out the light, but cannot bring the shape back."
     return [Text(said)]
 
 
@@ -118,6 +118,6 @@ def conclusion(facts: Facts, first: str) -> str:
     largest = max(clear, key=lambda row: abs(row["delta"]))
     size = f"{'gains' if largest['delta'] > 0 else 'loses'} {abs(largest['delta']):.4f}"
     return (
-        f"{facts.scope}, the {glossary.probe_name(largest['probe'])} {size} under {largest['repr']}. Nothing else "
-        "changed, so all of that comes from the representation."
+        f"{facts.scope}, the {glossary.probe_name(largest['probe'])} {size} under {largest['repr']}. The images and "
+        "the procedure are the same, so all of that comes from the representation."
     )
