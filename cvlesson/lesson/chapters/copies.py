@@ -94,9 +94,8 @@ def _slices(facts: Facts) -> list[Block]:
     ]
     if glossary.direction(none, max(means.values())):
         sentences.append(f"The best gain is {max(means.values()) - none:.4f}.")
-    if several and not facts.repeated:
-        gap = max(max(own) - min(own) for own in scores.values())
-        sentences.append(f"But slices differ by up to {gap:.4f} by luck alone, so a smaller change may be luck too.")
+    if not facts.repeated and (gap := max(max(own) - min(own) for own in scores.values())):
+        sentences.append(f"By luck alone, slices differ by up to {gap:.4f}, so a smaller change may be luck too.")
     sentences.append("What copies add tends to shrink as the number of real labels grows.")
     brief = [row | {"average": means[row["setup"]]} if several else row for row in rows]
     headers = {name: name.replace("_", " ") for name in rows[0]} | {"setup": "copies added"}
