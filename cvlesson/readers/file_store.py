@@ -89,8 +89,7 @@ class FileStore:
         return item if isinstance(item, bytes) else None
 
     def metadata(self, rows: Indices) -> dict[str, Array]:
-        from cvlesson.readers.decoding.decoder import quietly
-        from cvlesson.readers.decoding.metadata import Metadata, metadata_of
+        from cvlesson.readers.decoding.decoder import Metadata, metadata_of, quietly
 
         with quietly:
             found = {row: metadata_of(fetched(self.items[row])) for row in sorted(rows.tolist())}

@@ -1,29 +1,32 @@
-"""The one decoder: an image file in, upright opaque pixels out, at their own depth.
+"""The one decoder: an image file in, upright opaque pixels out, at their own depth; or what its header says.
 
 Pillow opens a file and decodes it, unless it has over 8 bits, which Pillow would cut, or is a TIFF or a plain JPEG.
 """
 
 import io
 import logging
+import math
 import os
 import stat
 import struct
 import threading
 import warnings
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 from zlib import crc32
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from cvlesson.readers import limits
 from cvlesson.readers.decoding import colour, formats
 from cvlesson.utils.arrays import Array
 from cvlesson.utils.errors import InputError
-
-Shape = tuple[int, int]  # height, width
 
 _DAMAGED = "cut short or damaged"
 # Naming the formats keeps out those that Pillow hands to other programs.
@@ -36,14 +39,8 @@ _WORKING_BYTES_PER_PIXEL = 16  # the most that decoding takes: Pillow's four, a 
 
 class Picture(NamedTuple):
     pixels: Array  # H×W×C, perhaps decoded at a reduced size
-    shape: Shape  # upright, at full size
+    shape: tuple[int, int]  # height and width, upright and at full size
     checksum: int = 0  # of the file's bytes
-
-
-def _reduction(shape: Shape, least_side: int | None) -> int:
-    """The most that a JPEG decoder can divide both sides by and leave them at least this long."""
-    room = min(shape) // least_side if least_side else 1
-    return 1 if room < 2 else 2 if room < 4 else 4 if room < 8 else 8
 
 
 def decode(item: str | bytes | Array, least_side: int | None) -> Picture:
@@ -78,7 +75,7 @@ def _check_memory(data: bytes) -> None:
     is_whole_webp = data[8:12] == b"WEBP" and int.from_bytes(data[4:8], "little") + 8 == len(data)
     pixel_count = limits.MAX_PIXELS if is_whole_webp else 0
     with suppress(Exception):
-        width, height = opened(io.BytesIO(data)).size
+        width, height = _opened(io.BytesIO(data)).size
         pixel_count = min(width * height, limits.MAX_PIXELS)
     np.empty(pixel_count * _WORKING_BYTES_PER_PIXEL, np.uint8)
 
@@ -117,10 +114,10 @@ class _Quietly:
 quietly = _Quietly()
 
 
-def opened(file: IO[bytes]) -> ImageFile.ImageFile:
+def _opened(file: IO[bytes]) -> ImageFile.ImageFile:
     """By content, whatever the file's name."""
     file.seek(0)
-    is_heic = formats.is_heic(file.read(formats.HEAD_BYTES))
+    is_heic = formats.HEIC_MAGIC.match(file.read(formats.HEAD_BYTES))
     file.seek(0)
     if not is_heic:
         return Image.open(file, formats=_FORMATS)
@@ -150,16 +147,6 @@ def _contents(path: str) -> bytes:
         raise InputError(str(error.strerror).replace("Permission", "permission")) from None
 
 
-def _plain_jpeg(data: bytes, least_side: int | None) -> Picture | None:
-    header = _plain_jpeg_header(data)
-    if header is None or _reduction(header[:2], least_side) > 1:
-        return None
-    height, width, channels = header
-    limits.check_pixels(height, width)
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB if channels == 3 else 0)
-    return None if pixels is None else Picture(np.atleast_3d(pixels), (height, width))
-
-
 def _any_picture(data: bytes, least_side: int | None) -> Picture:
     if data.startswith(_TIFF_MAGIC):
         from cvlesson.readers.decoding.tiff import read_tiff
@@ -167,13 +154,12 @@ def _any_picture(data: bytes, least_side: int | None) -> Picture:
         if found := read_tiff(data):
             pixels = _upright(*found)
             return Picture(pixels, pixels.shape[:2])
-    image = opened(io.BytesIO(data))
+    image = _opened(io.BytesIO(data))
     width, height = image.size
     limits.check_pixels(height, width)
     is_jpeg = image.format in ("JPEG", "MPO")
-    reduction = _reduction((height, width), least_side) if is_jpeg else 1
-    if reduction > 1:
-        image.draft(None, (width // reduction, height // reduction))
+    if is_jpeg and least_side:
+        image.draft(None, (least_side, least_side))
     deep = _deep_pixels(image, data)
     pixels = colour.checked(_pillow_pixels(image) if deep is None else deep)
     key = image.info.get("transparency")
@@ -183,7 +169,7 @@ def _any_picture(data: bytes, least_side: int | None) -> Picture:
             key = key * 255 // (2 ** data[_PNG_DEPTH_AT] - 1)
         pixels = np.dstack([pixels, (pixels != key).astype(pixels.dtype) * np.iinfo(pixels.dtype).max])
     pixels = _upright(colour.opaque(pixels) if pixels.shape[2] in (2, 4) else pixels, _orientation(image))
-    if reduction == 1:
+    if not is_jpeg:
         return Picture(pixels, (pixels.shape[0], pixels.shape[1]))
     return Picture(pixels, (width, height) if _orientation(image) > 4 else (height, width))
 
@@ -246,23 +232,73 @@ def _upright(pixels: Array, orientation: int) -> Array:
 
 
 _FRAME_MARKERS = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive
-_PASSED_MARKERS = (0xC4, 0xDB, 0xDD, 0xE0, 0xFE)  # tables, restart interval, JFIF and comments; not EXIF
-_START_OF_SCAN = 0xDA
+_PLAIN_MARKERS = (
+    *_FRAME_MARKERS,
+    0xC4,
+    0xDB,
+    0xDD,
+    0xE0,
+    0xFE,
+)  # tables, restart interval, JFIF and comments; not EXIF
+_START_OF_SCAN = b"\xff\xda"
 
 
-def _plain_jpeg_header(data: bytes) -> tuple[int, int, int] | None:
-    """Height, width and channels of a whole 8-bit grey or colour JPEG that has no metadata; else None."""
+def _plain_jpeg(data: bytes, least_side: int | None) -> Picture | None:
+    """A whole 8-bit grey or colour JPEG that has no metadata, and is needed at its full size; else None."""
     if not data.startswith(b"\xff\xd8") or not data.endswith(b"\xff\xd9"):
         return None
-    at, frame = 2, None
-    while at < len(data) - 10 and data[at] == 0xFF:
-        marker = data[at + 1]
-        if marker in _FRAME_MARKERS and frame is None:
-            bits, height, width, channels = struct.unpack_from(">BHHB", data, at + 4)
-            if bits != 8 or channels not in (1, 3):
-                return None
-            frame = height, width, channels
-        elif marker not in _PASSED_MARKERS:
-            return frame if marker == _START_OF_SCAN else None
+    at, frames = 2, []
+    while at < len(data) - 10 and data[at] == 0xFF and data[at + 1] in _PLAIN_MARKERS:
+        if data[at + 1] in _FRAME_MARKERS:
+            frames.append(struct.unpack_from(">BHHB", data, at + 4))
         at += 2 + (data[at + 2] << 8 | data[at + 3])
-    return None
+    if len(frames) != 1 or not data.startswith(_START_OF_SCAN, at):
+        return None
+    [(bits, height, width, channels)] = frames
+    if bits != 8 or channels not in (1, 3) or (least_side and min(height, width) >= 2 * least_side):
+        return None
+    limits.check_pixels(height, width)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB if channels == 3 else 0)
+    return None if pixels is None else Picture(np.atleast_3d(pixels), (height, width))
+
+
+class Metadata(NamedTuple):
+    """What a file's header says of how it was made. Text that is not known is empty, and a number NaN."""
+
+    format: str = ""  # such as JPEG
+    mode: str = ""  # Pillow's name, such as RGB, L or P
+    bytes: int = 0
+    jpeg_quality: float = math.nan  # 1..100, on libjpeg's scale
+    camera: str = ""  # make and model
+    time: float = math.nan  # of the shot, in seconds since 1970 by the camera's clock
+
+
+def metadata_of(item: str | bytes | Array) -> Metadata:
+    """Decodes no pixel, and never raises: a damaged header gives what was read before the damage."""
+    if isinstance(item, np.ndarray):
+        return Metadata()
+
+    found = Metadata()
+    with suppress(Exception), io.BytesIO(item) if isinstance(item, bytes) else Path(item).open("rb") as file:
+        found = Metadata(bytes=file.seek(0, io.SEEK_END))
+        image = _opened(file)
+        # An MPO file is a JPEG with a preview attached.
+        found = found._replace(format=str(image.format).replace("MPO", "JPEG"), mode=image.mode)
+        if tables := getattr(image, "quantization", None):
+            found = found._replace(jpeg_quality=1.0 + int(np.abs(_table_sums() - sum(tables[0])).argmin()))
+        exif = Image.Image.getexif(image)  # PNG's own method would decode the image.
+        names = (str(exif.get(tag, "")).strip("\0 ") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
+        found = found._replace(camera=" ".join(filter(None, names)))
+        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal) or exif[ExifTags.Base.DateTime]
+        found = found._replace(time=datetime.strptime(taken[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp())
+    return found
+
+
+@cache
+def _table_sums() -> Array:
+    """Of libjpeg's luminance quantization table, at each quality from 1 to 100."""
+    sums = []
+    for quality in range(1, 101):
+        Image.new("L", (1, 1)).save(file := io.BytesIO(), "JPEG", quality=quality)
+        sums.append(sum(JpegImageFile(io.BytesIO(file.getvalue())).quantization[0]))
+    return np.array(sums)

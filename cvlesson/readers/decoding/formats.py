@@ -25,19 +25,12 @@ _READ_MAGIC = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0{4}|P[1-6]\s+[#\d]|....ftypavif|\0{3}\x0cjP",
     re.DOTALL,
 )
-_HEIC_MAGIC = re.compile(rb"....ftyp(hei[cxms]|hev[cx]|mif1(?!.{,24}avif))", re.DOTALL)
-
-
-def is_heic(head: bytes) -> bool:
-    return _HEIC_MAGIC.match(head) is not None
-
-
-def _is_dicom(head: bytes) -> bool:
-    return head[128:132] == b"DICM"
+HEIC_MAGIC = re.compile(rb"....ftyp(hei[cxms]|hev[cx]|mif1(?!.{,24}avif))", re.DOTALL)
+_DICOM_MAGIC = re.compile(rb".{128}DICM", re.DOTALL)
 
 
 def starts_as_image(head: bytes) -> bool:
-    return _READ_MAGIC.match(head) is not None or is_heic(head) or _is_dicom(head)
+    return any(magic.match(head) for magic in (_READ_MAGIC, HEIC_MAGIC, _DICOM_MAGIC))
 
 
 def is_image_name(name: str) -> bool:
@@ -59,5 +52,5 @@ def is_image(root: Path, path: str) -> bool:
 
 def why_unread(name: str, data: bytes) -> str:
     """For a file that no decoder knows."""
-    kind = "DICOM" if _is_dicom(data) else UNREAD_FORMATS.get(Path(name).suffix.lower())
+    kind = "DICOM" if _DICOM_MAGIC.match(data) else UNREAD_FORMATS.get(Path(name).suffix.lower())
     return f"{kind} {TO_CONVERT}" if kind else "not an image, or in a format that is not read"
