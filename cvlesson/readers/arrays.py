@@ -9,7 +9,7 @@ import numpy as np
 from cvlesson.readers import limits
 from cvlesson.readers.columns import array_column, label_column, natural_order, one_per_image, texts
 from cvlesson.readers.decoding import colour
-from cvlesson.readers.listing import ImageArray, Layout, Listing, ReadOptions, error_context
+from cvlesson.readers.listing import Layout, Listing, ReadOptions, error_context
 from cvlesson.readers.roles import Roles, with_columns
 from cvlesson.utils.arrays import Array, Images
 from cvlesson.utils.errors import InputError, Note
@@ -76,7 +76,7 @@ def array_listing(name: str, values: Array | FileArray, are_pixels: bool = False
 
     rows, flat = np.arange(values.shape[0]), layout if len(values.shape) == 2 else None
     note = Note("info", "flat", f"Rows of {values.shape[-1]:,} values are read as {flat}.")
-    return Listing(rows, rows, (ImageArray(batches, flat),), notes=(note,) if flat else ())
+    return Listing(rows, rows, (batches,), flat, notes=(note,) if flat else ())
 
 
 def as_array(name: str, values: Any) -> Array:
@@ -96,7 +96,7 @@ def memory_listing(images: Any) -> Listing:
     if len({(array.shape, array.dtype) for array in arrays}) == 1:
         return array_listing("images", np.array(arrays))
     alone = (array_listing(f"image {index}", array[None]).arrays[0] for index, array in enumerate(arrays))
-    return Listing(np.arange(len(arrays)), [next(array.batches())[0] for array in alone])
+    return Listing(np.arange(len(arrays)), [next(batches())[0] for batches in alone])
 
 
 def with_arrays(

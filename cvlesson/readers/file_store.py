@@ -1,8 +1,6 @@
 """The store for image files, which are decoded again whenever they are read, and the one pass that checks them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,29 +30,14 @@ class Facts(NamedTuple):
     moments: Array  # N×3×2, with a grey image's repeated
 
 
-@dataclass(frozen=True, eq=False)
 class FileStore:
-    items: Sequence[LazyItem]
-    facts: Facts
-    channels: int
-    dtype: np.dtype[Any]
-    held: Images | None = None  # small images of one size, which are decoded only once
-
-    @property
-    def shapes(self) -> Array:
-        return self.facts.shapes
-
-    @property
-    def digests(self) -> Array:
-        return self.facts.digests
-
-    @cached_property
-    def cache_keys(self) -> Array:
-        return self.facts.digests ^ self.facts.checksums
-
-    @property
-    def is_in_memory(self) -> bool:
-        return self.held is not None
+    def __init__(
+        self, items: Sequence[LazyItem], facts: Facts, channels: int, dtype: np.dtype[Any], held: Images | None = None
+    ) -> None:
+        """`held` are small images of one size, which are decoded only once."""
+        self.items, self.facts, self.held = items, facts, held
+        self.channels, self.dtype, self.is_in_memory = channels, dtype, held is not None
+        self.shapes, self.digests, self.cache_keys = facts.shapes, facts.digests, facts.digests ^ facts.checksums
 
     def read(self, rows: Indices, least_side: int | None) -> list[Images]:
         if self.held is not None:
@@ -99,7 +82,7 @@ class FileStore:
         if self.held is not None:
             return ArrayStore(self.held[rows], self.digests[rows], self.cache_keys[rows])
         facts = Facts(*(values[rows] for values in self.facts))
-        return replace(self, items=[portable(self.items[row]) for row in rows.tolist()], facts=facts)
+        return FileStore([portable(self.items[row]) for row in rows.tolist()], facts, self.channels, self.dtype)
 
 
 def conformed(pixels: Array, channels: int, dtype: np.dtype[Any]) -> Array:
@@ -126,16 +109,9 @@ _ROWS_AT_ONCE = 32 * _TASK_ROWS
 _TINY_PIXELS = 32 * 32  # these decode in less time than threads take to hand over the interpreter
 _DEPTHS = {"uint8": "8-bit", "uint16": "16-bit"}
 
-
 # The store of the readable images, why each other row cannot be read, and the types of the files' pixels.
 Scan = tuple[ImageStore | None, dict[int, str], Sequence[np.dtype[Any]]]
-
-
-class _Checked(NamedTuple):
-    """Consecutive images."""
-
-    facts: Facts
-    pixels: Images | None  # kept for small images of one shape and type
+_Checked = tuple[Facts, Images | None]  # of consecutive images; small ones of one shape and type keep their pixels
 
 
 def scan(listing: Listing) -> Scan:
@@ -145,7 +121,7 @@ def scan(listing: Listing) -> Scan:
 
 def _array_scan(listing: Listing, advance: progress.Advance) -> Scan:
     rows, array, start = np.asarray(listing.items), None, 0
-    for batch in chain.from_iterable(one.batches() for one in listing.arrays):
+    for batch in chain.from_iterable(batches() for batches in listing.arrays):
         first, last = np.searchsorted(rows, [start, start + len(batch)]).tolist()
         if array is None:
             array = limits.empty_array((len(rows), *batch.shape[1:]), batch.dtype)
@@ -172,7 +148,7 @@ def _file_scan(listing: Listing, advance: progress.Advance) -> Scan:
         rows = range(start, min(len(items), start + _ROWS_AT_ONCE) if start else 1)
         ready = portable if workers.on_cluster() else lambda item: item
         tasks = [{row: ready(items[row]) for row in rows[chunk]} for chunk in parallel.slices(len(rows), _TASK_ROWS)]
-        are_tiny = bool(checked) and checked[-1].facts.shapes[0].prod() <= _TINY_PIXELS
+        are_tiny = bool(checked) and checked[-1][0].shapes[0].prod() <= _TINY_PIXELS
         with quietly:
             results = workers.distribute(_check, most_held, tasks, "", "serial" if are_tiny else "threads")
         for readable, unreadable in results:
@@ -183,14 +159,14 @@ def _file_scan(listing: Listing, advance: progress.Advance) -> Scan:
         return None, faults, []
 
     kept = [row for row in range(len(items)) if row not in faults]
-    facts = Facts(*map(np.concatenate, zip(*(each.facts for each in checked), strict=True)))
+    facts = Facts(*map(np.concatenate, zip(*(own for own, _ in checked), strict=True)))
     chars, firsts = np.unique(facts.dtypes, return_index=True)
     types = [np.dtype(char) for char in chars.tolist()]
     dtype, channels = _shared_type(listing.ids[kept][firsts], types), int(facts.channels.max())
     if dtype == np.uint16:
         facts.extremes[facts.dtypes == "B"] *= 257
         facts.moments[facts.dtypes == "B"] *= (257, 257**2)
-    small = [each.pixels for each in checked if each.pixels is not None]
+    small = [pixels for _, pixels in checked if pixels is not None]
     is_held = len(small) == len(checked) and (facts.shapes == facts.shapes[0]).all()
     held = np.concatenate([conformed(pixels, channels, dtype) for pixels in small]) if is_held else None
     return FileStore([items[row] for row in kept], facts, channels, dtype, held), faults, types
@@ -200,17 +176,15 @@ def _check(most_held: int, items: dict[int, LazyItem]) -> tuple[list[_Checked], 
     """What these rows' images are, and why the others cannot be read."""
     from cvlesson.readers.decoding.decoder import decode
 
-    checked, faults = [], {}
-    small: list[Array] = []  # alike images, which are described together because that is quicker
-    checksums: list[int] = []
+    checked, faults = list[_Checked](), {}
+    small: list[tuple[Array, int]] = []  # alike images and their checksums, described together since that is quicker
 
     def describe_small() -> None:
         if small:
-            pixels = np.array(small)
-            facts = _facts(pixels, pixels.shape[1:3], digests_of(pixels), checksums)
-            checked.append(_Checked(facts, pixels if pixels[0].nbytes <= most_held else None))
+            pixels = np.array([image for image, _ in small])
+            facts = _facts(pixels, pixels.shape[1:3], digests_of(pixels), [checksum for _, checksum in small])
+            checked.append((facts, pixels if pixels[0].nbytes <= most_held else None))
             small.clear()
-            checksums.clear()
 
     for row, lazy in items.items():
         item = fetched(lazy)
@@ -223,22 +197,27 @@ def _check(most_held: int, items: dict[int, LazyItem]) -> tuple[list[_Checked], 
             name = item if isinstance(item, str) else f"image {row}"
             raise InputError(f"{name} does not fit in memory", "free some, try --jobs 1, or shrink it") from None
         pixels = grey_if_equal(pixels)
-        if small and (pixels.shape, pixels.dtype) != (small[0].shape, small[0].dtype):
+        if small and (pixels.shape, pixels.dtype) != (small[0][0].shape, small[0][0].dtype):
             describe_small()
         if max(shape) <= SMALL_SIDE:
-            small.append(pixels)
-            checksums.append(checksum)
+            small.append((pixels, checksum))
             continue
         # Where a JPEG was decoded smaller, only its bytes stand for all of its pixels.
         content = pixels if pixels.shape[:2] == shape else np.frombuffer(portable(item), np.uint8)  # type: ignore[arg-type]
-        checked.append(_Checked(_facts(pixels[None], shape, digests_of(content[None]), [checksum]), None))
+        checked.append((_facts(pixels[None], shape, digests_of(content[None]), [checksum]), None))
     describe_small()
     return checked, faults
 
 
 def _facts(images: Images, shape: Sequence[int], digests: Array, checksums: Sequence[int]) -> Facts:
     count = len(images)
-    moments = moments_of(images) if max(shape) <= SMALL_SIDE else _moments_of_large(images[0])
+    if max(shape) <= SMALL_SIDE:
+        moments = moments_of(images)
+    else:  # one image, of which OpenCV needs no float64 copy
+        import cv2
+
+        mean, deviation = cv2.meanStdDev(images[0] if images.dtype.char in "BHhfd" else images[0].astype(float))
+        moments = np.hstack([mean, mean**2 + deviation**2])
     return Facts(
         shapes=np.tile(shape, (count, 1)),
         digests=digests,
@@ -248,14 +227,6 @@ def _facts(images: Images, shape: Sequence[int], digests: Array, checksums: Sequ
         extremes=extremes_of(images).astype(float),
         moments=np.broadcast_to(moments, (count, 3, 2)),
     )
-
-
-def _moments_of_large(image: Array) -> Array:
-    """OpenCV needs no float64 copy."""
-    import cv2
-
-    mean, deviation = cv2.meanStdDev(image if image.dtype.char in "BHhfd" else image.astype(float))
-    return np.hstack([mean, mean**2 + deviation**2])
 
 
 def _shared_type(examples: Array, types: Sequence[np.dtype[Any]]) -> np.dtype[Any]:

@@ -31,17 +31,11 @@ Item = str | bytes | Array  # a file's path, a file's contents, or H×W×C pixel
 LazyItem = Item | Callable[[], Item]  # a function fetches an image that lies inside a large file
 
 
-class ImageArray(NamedTuple):
-    """Images of one shape, still in their file."""
-
-    batches: Callable[[], Iterator[Images]]
-    flat: Layout | None  # how rows of values were made into images
-
-
 class Listing(NamedTuple):
     ids: Array
     items: Sequence[LazyItem] | Array  # where there are `arrays`, ascending row numbers in those
-    arrays: tuple[ImageArray, ...] = ()
+    arrays: tuple[Callable[[], Iterator[Images]], ...] = ()  # each gives batches of one shape, from its file
+    flat: Layout | None = None  # how rows of values were made into images
     labels: Column | None = None
     splits: Array | None = None
     groups: Column | None = None
@@ -102,7 +96,7 @@ def joined(listings: Sequence[Listing]) -> Listing:
     if len(listings) == 1:
         return listings[0]
     arrays = tuple(array for listing in listings for array in listing.arrays)
-    layouts = list(dict.fromkeys(array.flat for array in arrays if array.flat))
+    layouts = list(dict.fromkeys(listing.flat for listing in listings if listing.flat))
     if len(layouts) > 1:
         cause = f"the splits' rows differ: some look like {layouts[0]}, and others like {layouts[1]}"
         raise InputError(cause, "save the images in an NPZ file, as N×H×W×C")
@@ -116,6 +110,7 @@ def joined(listings: Sequence[Listing]) -> Listing:
         ids=rows if are_numbered else np.concatenate([listing.ids.astype(str) for listing in listings]),
         items=rows if arrays else [item for listing in listings for item in listing.items],
         arrays=arrays,
+        flat=next(iter(layouts), None),
         labels=joined_column([listing.labels for listing in listings], counts),
         splits=np.concatenate([listing.split_numbers() for listing in listings]) if has_splits else None,
         groups=joined_column([listing.groups for listing in listings], counts),

@@ -92,7 +92,7 @@ def _loaded(name: str, listing: Listing, reading: ReadOptions) -> Loaded:
         groups=listing.groups.without_unused_names().codes if listing.groups else None,
         columns={key: np.array(column.cells(), object) for key, column in listing.columns.items()},
         default_size=_default_size(store.shapes),
-        planar_rows=any(array.flat and array.flat.channels_first for array in listing.arrays),
+        planar_rows=bool(listing.flat and listing.flat.channels_first),
     )
     skipped = {reason: ids for reason, ids in listing.skipped.items() if ids}
     return Loaded(images, [*listing.notes, *_notes(listing, skipped, types)], types, skipped)
