@@ -20,9 +20,8 @@ from cvlesson.readers.folder_tables import is_table_name, with_tables
 from cvlesson.readers.labels import settled
 from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
 from cvlesson.readers.manifest import find_header, read_manifest
-from cvlesson.readers.pixel_table import read_pixel_table
 from cvlesson.readers.roles import Roles, files_by_split
-from cvlesson.readers.text_table import TABLE_EXTENSIONS, read_text_table
+from cvlesson.readers.text_table import TABLE_EXTENSIONS, read_pixel_table, read_text_table
 from cvlesson.utils.arrays import Array, Size
 from cvlesson.utils.errors import InputError, Note, a_few, counted, missing_extra
 from cvlesson.utils.imaging import SMALL_SIDE

@@ -239,7 +239,7 @@ _PLAIN_MARKERS = (
     0xDD,
     0xE0,
     0xFE,
-)  # tables, restart interval, JFIF and comments; not EXIF
+)  # tables, restarts, JFIF and comments; not EXIF
 _START_OF_SCAN = b"\xff\xda"
 
 
