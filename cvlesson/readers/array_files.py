@@ -7,7 +7,7 @@ import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from gzip import GzipFile
 from pathlib import Path
@@ -21,12 +21,12 @@ from cvlesson.readers import limits
 from cvlesson.readers.arrays import FileArray, array_listing, with_arrays
 from cvlesson.readers.columns import first_named, texts
 from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
-from cvlesson.readers.roles import Roles, files_by_split, named, roles_in, split_in, split_named
+from cvlesson.readers.roles import Roles, named, read_by_split, roles_in, split_in, split_named
 from cvlesson.utils.arrays import TRAIN, Array
 from cvlesson.utils.errors import InputError, a_few
 from cvlesson.utils.parallel import slices
 
-Opener = Callable[[], AbstractContextManager[IO[bytes] | GzipFile]]
+Opener = Callable[[], IO[bytes] | GzipFile]
 
 GZIP_MAGIC = b"\x1f\x8b"
 IDX_MAGIC = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")  # then the type, and the count of axes
@@ -119,10 +119,9 @@ def _npz_listing(path: Path, keys: dict[str, str], reading: ReadOptions, classes
     return with_arrays(listing, roles, arrays, reading, classes, "key ")
 
 
-@contextmanager
-def _npz_member(path: Path, key: str) -> Iterator[IO[bytes]]:
-    with ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
-        yield file
+def _npz_member(path: Path, key: str) -> IO[bytes]:
+    with ZipFile(path) as archive:
+        return archive.open(f"{key}.npy")  # the file stays open until its member is closed
 
 
 def _npz_array(path: Path, key: str) -> Array | FileArray:
@@ -136,9 +135,8 @@ def _npz_array(path: Path, key: str) -> Array | FileArray:
             raise InputError("it holds pickled Python objects, which are never loaded", hint)
         if dtype.kind == "V":
             raise InputError("it holds records", "save each field as an array of its own")
-        array = _in_file(
-            opened, file.tell(), tuple(map(int, shape)) or (1,), dtype, path.stat().st_size * _MOST_DEFLATED
-        )
+        room = path.stat().st_size * _MOST_DEFLATED
+        array = _in_file(opened, file.tell(), tuple(map(int, shape)) or (1,), dtype, room)
     # Fortran order spreads each image over the whole file, so it is read at once.
     return _whole(f"key {key}", array).reshape(array.shape[::-1]).T if by_columns else array
 
@@ -146,8 +144,7 @@ def _npz_array(path: Path, key: str) -> Array | FileArray:
 def read_idx_set(root: Path, paths: Sequence[str]) -> Listing:
     """The image files of one set, each a split. A file that is there both packed and unpacked is read once."""
     files = {_prefix(root / path): path for path in sorted(paths, reverse=True)}
-    ordered = files_by_split(list(files.values()), "IDX sets")
-    return joined([read_idx(root / path).in_split(split) for split, path in ordered])
+    return read_by_split(list(files.values()), "IDX sets", lambda path: read_idx(root / path))
 
 
 def read_idx(path: Path) -> Listing:

@@ -1,5 +1,7 @@
 """The store for image files, which are decoded again whenever they are read, and the one pass that checks them."""
 
+import math
+import tempfile
 from collections.abc import Iterable, Sequence
 from itertools import chain, groupby
 from pathlib import Path
@@ -124,7 +126,7 @@ def _array_scan(listing: Listing, advance: progress.Advance) -> Scan:
     for batch in chain.from_iterable(batches() for batches in listing.arrays):
         first, last = np.searchsorted(rows, [start, start + len(batch)]).tolist()
         if array is None:
-            array = limits.empty_array((len(rows), *batch.shape[1:]), batch.dtype)
+            array = _empty_array((len(rows), *batch.shape[1:]), batch.dtype)
         if batch.shape[1:] != array.shape[1:]:
             cause = f"the arrays hold images of different shapes, {array.shape[1:]} and {batch.shape[1:]}"
             raise InputError(cause, "bring them to one shape, or write them as image files")
@@ -136,6 +138,14 @@ def _array_scan(listing: Listing, advance: progress.Advance) -> Scan:
     assert array is not None
     is_grey = all(grey_if_equal(array[chunk]).shape[3] == 1 for chunk in parallel.slices(len(array), _TASK_ROWS))
     return ArrayStore(np.ascontiguousarray(array[..., :1]) if is_grey else array), {}, [array.dtype]
+
+
+def _empty_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """In memory, or where it is too large for that, in a temporary file."""
+    if math.prod(shape) * dtype.itemsize <= min(limits.HELD_BYTES, parallel.memory() // 3):
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
 def _file_scan(listing: Listing, advance: progress.Advance) -> Scan:

@@ -78,6 +78,9 @@ class FileLookup:
     def __init__(self, root: Path, images: Sequence[str] | None = None) -> None:
         self.root, self._images = root.absolute(), images
 
+    def relative(self, path: Path) -> str:
+        return path.absolute().relative_to(self.root).as_posix()
+
     def located(self, table: str, cells: Sequence[str], splits: Sequence[int]) -> list[str]:
         """Paths from the root; a miss stays as written. `splits` tells train/1.png from test/1.png."""
         folder = posixpath.dirname(table)

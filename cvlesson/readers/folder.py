@@ -75,9 +75,9 @@ def _classes(steps: Steps, splits: dict[str, int]) -> dict[str, str]:
     classes = {folder: "" if plain(name) in UNLABELLED else name for folder, name in classes.items()}
     if all(map(_DOWNLOAD_SHARD.fullmatch, filter(None, classes.values()))):  # images_part_1, images_part_2
         return dict.fromkeys(classes, "")
-    held = {
-        split: {plain(classes[folder]) for folder in splits if splits[folder] == split} for split in {*splits.values()}
-    }
+    held = defaultdict(set)
+    for folder, split in splits.items():
+        held[split].add(plain(classes[folder]))
     trained = held.get(TRAIN, set())
     blind = {split for split, names in held.items() if len(trained) > 1 and len(names) == 1 and not names & trained}
     return {folder: "" if splits.get(folder) in blind else name for folder, name in classes.items()}
@@ -93,14 +93,12 @@ def _converted_originals(paths: list[str]) -> list[str]:
 def _unwrapped(steps: Steps) -> tuple[str, Steps]:
     """Without the folders that hold everything, as an unpacked archive has."""
     wrapper = ""
-    while len(tops := {names[0] for names in steps.values() if names}) == 1 and _are_nested(steps):
+    while len(tops := {names[0] for names in steps.values() if names}) == 1:
+        if sum(len(names) > 1 for names in steps.values()) < 2:  # it is the only class
+            break
         wrapper += f"{tops.pop()}/"
         steps = {folder: names[1:] for folder, names in steps.items()}
     return wrapper, steps
-
-
-def _are_nested(steps: Steps) -> bool:
-    return sum(len(names) > 1 for names in steps.values()) > 1
 
 
 def _take_splits(steps: Steps, needs_class_folders: bool) -> dict[str, str]:

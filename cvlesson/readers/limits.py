@@ -1,12 +1,5 @@
 """How much is read and held at most. Each limit is checked before memory is taken."""
 
-import math
-import tempfile
-from typing import Any
-
-import numpy as np
-
-from cvlesson.utils.arrays import Array
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.parallel import memory
 
@@ -33,11 +26,3 @@ def check_file_size(size: int) -> None:
     if size > memory() // 3:  # a third leaves room for its source and a copy
         cause = f"{size / 2**30:,.1f} GiB is over the limit of a third of the memory, {memory() / 3 / 2**30:,.1f} GiB"
         raise InputError(cause, "read fewer images, or give them as image files")
-
-
-def empty_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """In memory, or where it is too large for that, in a temporary file."""
-    if math.prod(shape) * dtype.itemsize <= min(HELD_BYTES, memory() // 3):
-        return np.empty(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

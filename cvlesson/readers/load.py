@@ -18,9 +18,9 @@ from cvlesson.readers.files import FileLookup, selector, walk
 from cvlesson.readers.folder import CONVERTED, NOT_IMAGES, read_folder
 from cvlesson.readers.folder_tables import is_table_name, with_tables
 from cvlesson.readers.labels import settled
-from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
+from cvlesson.readers.listing import Listing, ReadOptions, error_context
 from cvlesson.readers.manifest import find_header, read_manifest
-from cvlesson.readers.roles import Roles, files_by_split
+from cvlesson.readers.roles import Roles, read_by_split
 from cvlesson.readers.text_table import TABLE_EXTENSIONS, read_pixel_table, read_text_table
 from cvlesson.utils.arrays import Array, Size
 from cvlesson.utils.errors import InputError, Note, a_few, counted, missing_extra
@@ -208,8 +208,7 @@ def _pixel_tables(root: Path, paths: list[str], reading: ReadOptions) -> Listing
     names = [path for path in paths if is_table_name(path) and path.lower().endswith((".csv", ".tsv"))]
     tables = {name: read_pixel_table(read_text_table(root / name, reading.encoding), reading) for name in names}
     found = {name: table for name, table in tables.items() if table}
-    ordered = files_by_split(list(found), "pixel tables")
-    return joined([found[name].in_split(split) for split, name in ordered]) if found else None
+    return read_by_split(list(found), "pixel tables", found.__getitem__) if found else None
 
 
 def _parquet_listing(root: Path, paths: list[str], reading: ReadOptions) -> Listing:

@@ -77,16 +77,12 @@ def _unnamed_header(table: TextTable, start: int, row: Cells, path_index: int) -
 
 def finds(table: TextTable, cells: Cells, lookup: FileLookup) -> bool:
     """Whether most of these cells lead to files."""
-    name = _name_of(table, lookup)
+    name = lookup.relative(table.path)
     try:
         paths = lookup.located(name, cells, [split_of(name) or TRAIN] * len(cells))
     except InputError:  # Class 1 is not cat/1.png, nor dog/1.png.
         return False
     return 2 * sum((lookup.root / path).is_file() for path in paths) > len(paths)
-
-
-def _name_of(table: TextTable, lookup: FileLookup) -> str:
-    return table.path.absolute().relative_to(lookup.root).as_posix()
 
 
 def split_of(name: str) -> int | None:
@@ -107,7 +103,7 @@ def read_manifest(
     table: TextTable, header: Header, reading: ReadOptions, lookup: FileLookup, may_guess: bool = True
 ) -> Listing:
     """Its ids are paths from the lookup's root. With `may_guess`, a column of any name may give the labels."""
-    name, names = _name_of(table, lookup), header.names
+    name, names = lookup.relative(table.path), header.names
     rows = _rows(table, header)
     with error_context(name):
         roles = roles_in(names, reading)

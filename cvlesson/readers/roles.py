@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cvlesson.readers.columns import NO_VALUE, Column, first_named, plain
-from cvlesson.readers.listing import Listing, ReadOptions
+from cvlesson.readers.listing import Listing, ReadOptions, joined
 from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION, Array
 from cvlesson.utils.errors import InputError, Note, a_few, counted, unknown
 
@@ -50,12 +50,12 @@ def kept_apart(splits: Mapping[str, int | None]) -> tuple[dict[str, int], list[N
     return numbers, [Note("warning", "other-splits", text)] if others else []
 
 
-def files_by_split(paths: Sequence[str], kind: str) -> list[tuple[int | None, str]]:
+def read_by_split(paths: Sequence[str], kind: str, read: Callable[[str], Listing]) -> Listing:
     """One file alone, or one for each split with training first."""
     splits = [split_in(path) for path in paths]
     if len(paths) > 1 and (None in splits or len(set(splits)) < len(splits)):
         raise several(kind, paths)
-    return sorted(zip(splits, paths, strict=True))
+    return joined([read(path).in_split(split) for split, path in sorted(zip(splits, paths, strict=True))])
 
 
 def several(kind: str, paths: Sequence[str]) -> InputError:
