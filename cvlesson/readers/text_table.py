@@ -233,7 +233,7 @@ def _parsed(table: TextTable, header: _Header) -> tuple[Array, dict[str, Cells]]
             )
         except ValueError, OverflowError:
             continue
-        if values.shape[1] == len(names):
+        if values.shape[1] == len(names) and np.isfinite([float(values.min()), float(values.max())]).all():
             others = {names[index]: kept for index, kept in cells.items()}
             return _narrowed(values.take(_by_number(names, pixels), axis=1)), others
     raise _first_fault(table, header)
@@ -267,7 +267,7 @@ def _first_fault(table: TextTable, header: _Header) -> InputError:
             cause = f"line {line} has {len(cells):,} cells under {len(names):,} columns"
             return InputError(cause, "complete the row, or delete it")
         for index in pixels:
-            if not _is_number(cells[index]):
+            if not (_is_number(cells[index]) and cells[index].isascii() and np.isfinite(float(cells[index]))):
                 cause = f"line {line}, column {names[index]}: {cells[index]!r} is not a number"
                 return InputError(cause, "write every pixel as a plain number, with a point for decimals")
     return InputError("its pixels are not all plain numbers", "save it as CSV in UTF-8")

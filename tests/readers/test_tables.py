@@ -278,6 +278,8 @@ def test_pixels_may_have_decimal_commas(put):
         ("path,cat,dog\nimages/0.png,1,0\nimages/1.png,1,1\n", {}, "several classes are marked for images/1.png"),
         ("path,class,xmin\nimages/0.png,a,1\nimages/0.png,b,5\n", {}, "several labels"),
         ("label,pixel0,pixel1\na,1,2\nb,1\n", {}, "line 3 has 2 cells"),
+        ("label,pixel0\na,1\nb,NaN\n", {}, "line 3, column pixel0"),
+        ("label,pixel0\na,1\nb,１２\n", {}, "line 3, column pixel0"),
         ("label,pixel0\na,1\nb,\U000f0001\n", {}, "is not a number"),
     ],
 )
