@@ -33,6 +33,8 @@ class Facts(NamedTuple):
 
 
 class FileStore:
+    are_paths_lasting = True  # not where the files were unpacked from an archive
+
     def __init__(
         self, items: Sequence[LazyItem], facts: Facts, channels: int, dtype: np.dtype[Any], held: Images | None = None
     ) -> None:
@@ -67,7 +69,7 @@ class FileStore:
 
     def path(self, row: int) -> Path | None:
         item = self.items[row]
-        return Path(item) if isinstance(item, str) else None
+        return Path(item) if isinstance(item, str) and self.are_paths_lasting else None
 
     def file_bytes(self, row: int) -> bytes | None:
         item = portable(self.items[row])

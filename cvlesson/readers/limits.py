@@ -6,6 +6,8 @@ from cvlesson.utils.parallel import memory
 MAX_PIXELS = 1 << 28  # 268 megapixels
 MAX_IMAGES = 50_000_000
 MAX_FILE_BYTES = 4 << 30  # of what is read in one piece: an image file, a table, an array of labels
+MAX_MEMBERS = 2_000_000  # of an archive; ImageNet has 1.4 million files
+MAX_UNPACKED_BYTES = 256 << 30  # of an archive; ImageNet takes about 150 GiB
 HELD_BYTES = 1 << 30  # beyond this, small images are decoded again, and an array is kept in a temporary file
 TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels an image"
 

@@ -1,19 +1,23 @@
 """From a path or an array to an image set: pick the reader, check every image, and say what was left out."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvlesson.data.image_set import ImageSet
+from cvlesson.readers.archive import ARCHIVE_EXTENSIONS, unpack
 from cvlesson.readers.array_files import GZIP_MAGIC, IDX_IMAGES_NAME, IDX_MAGIC, read_idx, read_idx_set, read_npz
 from cvlesson.readers.arrays import as_array, memory_listing, with_arrays
 from cvlesson.readers.columns import Column, texts
 from cvlesson.readers.decoding.formats import HEAD_BYTES, MISSING, is_image_name, starts_as_image
-from cvlesson.readers.file_store import scan
+from cvlesson.readers.file_store import FileStore, scan
 from cvlesson.readers.files import FileLookup, selector, walk
 from cvlesson.readers.folder import CONVERTED, NOT_IMAGES, read_folder
 from cvlesson.readers.folder_tables import is_table_name, with_tables
@@ -42,8 +46,24 @@ class Loaded(NamedTuple):
 def load_path(path: Path, reading: ReadOptions = _DEFAULT_READING) -> Loaded:
     if not path.is_dir() and not path.is_file():
         raise InputError(f"there is no file or folder at {path}", "check the path given to --data")
-    listing = _folder_listing(path, reading) if path.is_dir() else _file_listing(path, reading)
+    if path.is_file() and path.name.lower().endswith(ARCHIVE_EXTENSIONS):
+        return _load_archive(path, reading)
+    listing = _folder_listing(str(path), path, reading) if path.is_dir() else _file_listing(path, reading)
     return _loaded(str(path), listing, reading)
+
+
+def _load_archive(path: Path, reading: ReadOptions) -> Loaded:
+    """From a temporary folder, which is removed with the store, or on an error."""
+    with ExitStack() as cleanup:
+        # One level down, since a manifest's paths are also tried from the folder above.
+        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="cvlesson-")), "unpacked")
+        folder.mkdir()
+        unpack(path, folder)
+        loaded = _loaded(str(path), _folder_listing(str(path), folder, reading), reading)
+        if isinstance(store := loaded.images.store, FileStore):
+            store.are_paths_lasting = False
+            weakref.finalize(store, cleanup.pop_all().close)
+        return loaded
 
 
 def load_arrays(images: Any, labels: Any = None, *, splits: Any = None, groups: Any = None) -> Loaded:
@@ -137,7 +157,8 @@ def _default_size(shapes: Array) -> Size | None:
 
 _MOST_STRAY_IMAGES = 10  # with more image files than this, Parquet files and pixel tables are not the data
 _CONVERSION_HINTS = {
-    (".zip", ".tar", ".tgz", ".tar.gz", ".bz2", ".xz", ".7z", ".rar"): "unpack {}, and give the folder",
+    ARCHIVE_EXTENSIONS: "give {} itself, or unpack it",
+    (".bz2", ".xz", ".zst", ".7z", ".rar"): "unpack {}, and give the folder",
     (".csv.gz", ".tsv.gz"): "unpack {}, and give the table",
     (".xlsx", ".xls", ".ods", ".numbers"): "save {} as CSV in UTF-8",
     (".npy", ".mat", ".h5", ".hdf5", ".pt", ".pkl", ".pickle", ".p", "_batch", "_batch_1"): (
@@ -164,7 +185,7 @@ def _file_listing(path: Path, reading: ReadOptions) -> Listing:
     move = _next_move(path.name)
     if not move and (IDX_MAGIC.match(head) or head.startswith(GZIP_MAGIC) or IDX_IMAGES_NAME.fullmatch(name)):
         return read_idx(path)
-    hint = move or "give a folder, or a CSV, TSV, JSON Lines, NPZ, IDX or Parquet file"
+    hint = move or "give a folder, a zip or tar archive, or a CSV, TSV, JSON Lines, NPZ, IDX or Parquet file"
     raise InputError(f"{path.name} is not a kind of data that can be read", hint)
 
 
@@ -183,7 +204,7 @@ def _table_listing(path: Path, reading: ReadOptions) -> Listing:
     raise InputError(cause, "call the column path, or name it with --path-column")
 
 
-def _folder_listing(root: Path, reading: ReadOptions) -> Listing:
+def _folder_listing(name: str, root: Path, reading: ReadOptions) -> Listing:
     whole = walk(root)
     paths = list(filter(selector(reading), whole))
     if sets := [path for path in paths if "idx" in path and IDX_IMAGES_NAME.fullmatch(path)]:
@@ -198,10 +219,10 @@ def _folder_listing(root: Path, reading: ReadOptions) -> Listing:
     if len(listing.ids):
         return listing
     if whole and not paths:
-        raise InputError(f"--include and --exclude leave no file of {root}", "globs match paths relative to it")
+        raise InputError(f"--include and --exclude leave no file of {name}", "globs match paths relative to it")
     moves = (f"give {path} itself" if path.endswith(".npz") else _next_move(path) for path in paths)
     hint = next(filter(None, moves), "give a folder of JPEG, PNG, TIFF, BMP, GIF or WebP files")
-    raise InputError(f"{root} holds no images{f', only {a_few(paths)}' if paths else ''}", hint)
+    raise InputError(f"{name} holds no images{f', only {a_few(paths)}' if paths else ''}", hint)
 
 
 def _pixel_tables(root: Path, paths: list[str], reading: ReadOptions) -> Listing | None:

@@ -182,4 +182,4 @@ def test_options_that_cannot_be_met_name_the_cause(put, tmp_path, refusal, optio
 def test_a_missing_path_an_empty_folder_and_an_unknown_file_name_the_cause(put, tmp_path, refusal):
     assert "no file or folder" in refusal(tmp_path / "absent")
     assert "no images" in refusal(tmp_path)
-    assert "unpack" in refusal(put("data.zip", content=b"PK\3\4"))
+    assert "unpack" in refusal(put("data.7z", content=b"7z"))

@@ -107,7 +107,7 @@ def test_an_original_beside_its_converted_copy_is_passed_over(put, tmp_path):
     assert load_path(tmp_path).images.ids.tolist() == ["a/1.jpg", "b/1.jpg"]
 
 
-@pytest.mark.parametrize(("name", "move"), [("a.tar.gz", "unpack"), ("a.xlsx", "as CSV"), ("data_batch_1", "savez")])
+@pytest.mark.parametrize(("name", "move"), [("a.rar", "unpack"), ("a.xlsx", "as CSV"), ("data_batch_1", "savez")])
 def test_other_containers_are_refused_with_the_next_move(put, tmp_path, refusal, name, move):
     assert move in refusal(put(name, content=b"\x1f\x8b\x08")) and move in refusal(tmp_path)
 
