@@ -74,7 +74,7 @@ class Data:
 
 
 def load(
-    source: Location | ArrayLike | Sequence[ArrayLike],
+    source: Location | ArrayLike | Sequence[ArrayLike] | Sequence[Location],
     labels: ArrayLike | None = None,
     *,
     groups: ArrayLike | None = None,
@@ -88,7 +88,7 @@ def load(
     cluster: str | None = None,
     **reading_options: Any,
 ) -> Data:
-    """Read a path as `--data` does, or images with their `labels`; then group and split them.
+    """Read a path as `--data` does, or images or their paths with `labels`; then group and split them.
 
     The other keywords are the options that say how to read, such as `exclude` and `group_by`.
     """
@@ -102,7 +102,10 @@ def load(
     model_name = os.fspath(model or os.environ.get("CVLESSON_MODEL") or "auto")
     features = FeatureCache(cache_folder(cache))
     with working(features, jobs, cluster):
-        loaded = load_path(path, reading) if path else load_arrays(source, labels, groups=groups)
+        if path:
+            loaded = load_path(path, reading)
+        else:
+            loaded = load_arrays(source, labels, groups=groups, skip_unreadable=reading.skip_unreadable)
         dataset = prepare(loaded, model_name, reading.group_by, int(seed), sizes, metric, int(repeats))
     options = {"data": path or "ARRAYS", **_changed(reading), "model": model}
     return Data(replace(dataset, options=_given(options, seed, split, metric, repeats)), features)

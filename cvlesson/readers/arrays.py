@@ -1,7 +1,9 @@
 """Arrays of images in the usual layouts, or as flat rows."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,16 +89,26 @@ def as_array(name: str, values: Any) -> Array:
 
 
 def memory_listing(images: Any) -> Listing:
-    """An array of images, or a list of images whose sizes may differ."""
+    """An array of images, a list of images whose sizes may differ, or a list or column of files' paths."""
     if not isinstance(images, list | tuple):
         images = as_array("images", images)
-        if images.dtype != object or images.ndim != 1:
+        if images.dtype.kind not in "OUT" or images.ndim != 1:
             return array_listing("images", images)
+    if any(isinstance(image, str | os.PathLike) for image in images):
+        return _paths_listing(images)
     arrays = [as_array(f"image {index}", image) for index, image in enumerate(images)]
     if len({(array.shape, array.dtype) for array in arrays}) == 1:
         return array_listing("images", np.array(arrays))
     alone = (array_listing(f"image {index}", array[None]).arrays[0] for index, array in enumerate(arrays))
     return Listing(np.arange(len(arrays)), [next(batches())[0] for batches in alone])
+
+
+def _paths_listing(paths: Sequence[Any]) -> Listing:
+    names = [str(os.fspath(path)) if isinstance(path, str | os.PathLike) else "" for path in paths]
+    if "" in names:
+        raise InputError(f"row {names.index('')} names no file", "fill in the path, or drop the row")
+    folder = Path.cwd()  # the files are read again later, perhaps from another working folder
+    return Listing(np.array(names), [str(folder / name) for name in names])
 
 
 def with_arrays(

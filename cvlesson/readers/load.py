@@ -66,18 +66,19 @@ def _load_archive(path: Path, reading: ReadOptions) -> Loaded:
         return loaded
 
 
-def load_arrays(images: Any, labels: Any = None, *, splits: Any = None, groups: Any = None) -> Loaded:
-    """An array of images in any usual layout, or a list of images, read as an NPZ file's would be."""
+def load_arrays(
+    images: Any, labels: Any = None, *, splits: Any = None, groups: Any = None, skip_unreadable: bool = False
+) -> Loaded:
+    """An array of images in any usual layout, or a list of images, read as an NPZ file's would be; or files' paths."""
     given = {"labels": labels, "splits": splits, "groups": groups, "ids": None}
     arrays = {name: as_array(name, values) for name, values in given.items() if values is not None}
     roles = Roles(*(name if name in arrays else None for name in given))
     listing = with_arrays(memory_listing(images), roles, arrays, _DEFAULT_READING)
-    return _loaded("the data", listing, ReadOptions(need_labels=labels is not None))
+    return _loaded("the data", listing, ReadOptions(skip_unreadable=skip_unreadable, need_labels=labels is not None))
 
 
 def load_files(paths: Sequence[Path]) -> ImageSet:
-    names = [str(path) for path in paths]
-    return _loaded("the list of files", Listing(np.array(names), names), ReadOptions(need_labels=False)).images
+    return load_arrays(list(paths)).images
 
 
 def _loaded(name: str, listing: Listing, reading: ReadOptions) -> Loaded:
