@@ -76,7 +76,7 @@ class Data:
 
 
 def load(
-    source: Location | ArrayLike | Sequence[ArrayLike],
+    source: Location | ArrayLike | Sequence[ArrayLike] | Sequence[Location],
     labels: ArrayLike | None = None,
     *,
     groups: ArrayLike | None = None,
@@ -113,21 +113,12 @@ def load(
     model_name = os.fspath(model or os.environ.get("CVLESSON_MODEL") or "auto")
     features = FeatureCache(cache_folder(cache))
     with working(features, jobs, cluster):
-        loaded = (
-            load_path(path, reading._replace(keeps_unlabelled=bool(decisions)))
-            if path
-            else load_arrays(source, labels, groups=groups)
-        )
-        dataset = prepare(
-            loaded,
-            _decisions(decisions, loaded, reading),
-            model_name,
-            reading.group_by,
-            int(seed),
-            sizes,
-            metric,
-            int(repeats),
-        )
+        if path:
+            loaded = load_path(path, reading._replace(keeps_unlabelled=bool(decisions)))
+        else:
+            loaded = load_arrays(source, labels, groups=groups, skip_unreadable=reading.skip_unreadable)
+        decided = _decisions(decisions, loaded, reading)
+        dataset = prepare(loaded, decided, model_name, reading.group_by, int(seed), sizes, metric, int(repeats))
     options = {"data": path or "ARRAYS", **_changed(reading), "decisions": decisions or None, "model": model}
     return Data(replace(dataset, options=_given(options, seed, split, metric, repeats)), features)
 
