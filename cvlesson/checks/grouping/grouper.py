@@ -126,5 +126,6 @@ def _in_order(groups: Array) -> Indices:
 
 
 def _checked(images: ImageSet, given: list[str], *, seeks_names: bool) -> tuple[str, ...]:
-    kinds = {"columns": bool(images.columns), "names": images.ids.dtype.kind == "U", "EXIF": images.path(0) is not None}
+    are_files = bool(images.take(slice(1)).metadata())
+    kinds = {"columns": bool(images.columns), "names": images.ids.dtype.kind == "U", "EXIF": are_files}
     return (*given, *(kind for kind, is_there in kinds.items() if is_there and seeks_names))

@@ -1,5 +1,6 @@
 """Steps that change an image's size or pose."""
 
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
@@ -43,8 +44,8 @@ def pool(images: Images, *, size: Annotated[int, Param("Block side", min=1, max=
     if size > min(height, width):
         raise InputError(f"{width}x{height} images hold no block of {size}x{size}", f"use pool:{min(height, width)}")
     whole_blocks = floats(images[:, : height - height % size, : width - width % size])
-    rows = sum(whole_blocks[:, start::size] for start in range(size))
-    return sum(rows[:, :, start::size] for start in range(size)) / np.float32(size**2)
+    rows = reduce(np.add, (whole_blocks[:, start::size] for start in range(size)))
+    return reduce(np.add, (rows[:, :, start::size] for start in range(size))) / np.float32(size**2)
 
 
 @step
