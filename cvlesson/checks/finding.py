@@ -59,9 +59,8 @@ class Examination:
 
     @cached_property
     def features(self) -> Floats:
-        return extract(self.dataset.model.best, self.images) if self.dataset.model else self.pixel_features()
-
-    def pixel_features(self) -> Floats:
+        if self.dataset.model:
+            return extract(self.dataset.model.best, self.images)
         edges = extract(HOG, self.images)
         if self.images.channels == 1:
             return edges

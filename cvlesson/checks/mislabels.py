@@ -1,11 +1,10 @@
-"""Which labels are wrong?
+"""Which labels are wrong? The classifier judges each image without having seen its group, or any test label.
 
-A probe scores each image out of fold. Its scores give a probability for each true class, and labels are modelled as
-true classes passed through a noise matrix. Both are fitted by maximum likelihood, and Bayes' rule does the rest.
+A label can be a slip, as likely on one image as on another: a noise model finds how many are, and Bayes' rule which.
+Or it can be a guess at an unclear image, or at junk. Those lie together, so they are known by their neighbours' doubt.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,72 +12,83 @@ import numpy as np
 from cvlesson.checks.finding import Examination, Finding
 from cvlesson.checks.quality import bad_images
 from cvlesson.data import splitting
+from cvlesson.data.groups import divided
 from cvlesson.data.image_set import ImageSet
-from cvlesson.utils.arrays import TEST, Array, Floats, Indices, Row, floats, table_rows
-from cvlesson.utils.ridge import KernelRidge, indicators
+from cvlesson.evaluation.fitting import Fitter, Trial
+from cvlesson.evaluation.resolution import stack_trial
+from cvlesson.features.mixture import Views, feature_rows
+from cvlesson.ops.classifier import distances
+from cvlesson.ops.stack import WEIGHED_ROWS, Stack
+from cvlesson.utils.arrays import TRAIN, VALIDATION, Array, Floats, Indices, Row, floats, table_rows
+from cvlesson.utils.parallel import gather, slices
+from cvlesson.utils.ridge import ROWS_AT_ONCE, indicators
 
-# A list has its best F1 when it is cut at half of that F1, which is near 0.8 with a pretrained network.
-FLAGGED_CONFIDENCE = 0.4
-# A middling probe's own errors can pass for wrong labels. So nothing is flagged unless noise adds this much to the
-# log-likelihood (a likelihood-ratio test at about 1%), or the probe's skill is high.
-_EVIDENCE, _HIGH_SKILL = 3, 0.8
 LEAST_SOURCES = 5  # with fewer in a class, holding one out leaves too little to know the class by
 LEAST_SKILL = 1 / 3  # of the way from chance to a perfect balanced accuracy; below it, noise and error look alike
 OVERLAP = (1 - LEAST_SKILL) / 2  # the same limit for two classes alone, as the share that is confused
-_KERNEL_SCALE, _PENALTY = 0.75, 0.5  # results on photos barely move within a factor of two of these
-_EXACT_ROWS, _LANDMARKS = 4096, 1024  # past the first, landmarks take linear time and cost about 0.01 of F1
-# Each row of the noise matrix starts from this many images of evenly spread noise, and more for each that the probe
-# is likely to get wrong, since its own errors are uneven too. Without those, 6% of clean skin lesions were flagged.
-_PRIOR_IMAGES, _PRIOR_PER_ERROR = 100, 8
-_PRIOR_WRONG = 3  # of the first 100; with fewer, a lone wrong label is put down to a softer softmax
-_FOLDS = 20
-_REFITS = 3  # on the corrected labels, so that wrong ones no longer cover for each other
-_BATCH_ROWS = 32_768  # judged together, which bounds the memory
-_ROUNDS = 40  # of expectation-maximization
-_FITTED_CELLS = 1 << 17  # images × classes that the noise model is fitted on
+_NEIGHBOURS = 10
+# The odds of a guess are this times the geometric mean of the odds against the label and the neighbours' doubt.
+# It was fitted to the faults that people found in Roman numerals and in CIFAR-10N.
+_GUESS_ODDS = 0.5
 
 
-class Mislabels(NamedTuple):
-    confidence: Floats  # for each image, the probability that its label is wrong; 0 where it was not judged
-    suggested: Indices  # the likeliest class other than its label
-    flagged: Array
-    judged: Array  # False in a class with too few sources, and everywhere if the probe is too weak
-    accuracy: float | None = None  # the probe's balanced accuracy against the labels, if two classes have enough data
+class Doubts(NamedTuple):
+    confidence: Array  # for each image, the probability that its label is wrong; 0 where it was not judged
+    shares: Floats  # its probability of each class, whatever its label
+    judged: Array  # False in a class with too few sources, and everywhere if the classifier is too weak
+    accuracy: float | None = None  # balanced, against the labels, if two classes have enough sources
     overlaps: Sequence[tuple[int, int, float]] = ()  # pairs of classes, with the share confused; worst first
 
 
+class _Noise(NamedTuple):
+    """True classes follow a softmax of the scores, and `rate` of the labels then slip to any other class."""
+
+    sharpness: float
+    offsets: Floats
+    rate: float
+
+    def __call__(self, scores: Floats, labels: Indices) -> tuple[Floats, Array, Array]:
+        """The probability of each true class, that of the label, and that of a slip given the label."""
+        from scipy.special import softmax
+
+        shares = softmax(self.sharpness * scores + self.offsets, axis=1)
+        own = shares[np.arange(len(labels)), labels].astype(float)
+        slipped = self.rate * (1 - own) / (scores.shape[1] - 1)
+        likelihood = (1 - self.rate) * own + slipped
+        return shares, likelihood, slipped / likelihood
+
+
 def mislabels(data: Examination) -> Finding:
-    images, found = data.images, data.shared(_by_best_features)
-    unclear = [row for row, _ in data.shared(bad_images)]  # a bad image confuses the classifier, and is listed already
-    found.confidence[unclear] = found.flagged[unclear] = False
-    flagged, names = np.flatnonzero(found.flagged), np.array(images.classes)
-    flagged = flagged[np.argsort(-found.confidence[flagged], kind="stable")]
-    columns = {
-        "id": images.ids,
-        "label": names[images.labels],
-        "suggested": names[found.suggested],
-        "confidence": found.confidence,
-    }
-    expected, judged = float(found.confidence.sum()), int(found.judged.sum())
-    noise: Row = {
-        "judged": judged,
-        "flagged": len(flagged),
-        "expected_wrong": expected if judged else None,
-        "probe_score": found.accuracy,
-    }
-    tables = {
-        "mislabelled": table_rows({name: each[flagged] for name, each in columns.items()}),
-        "label_noise": [noise],
-    }
+    images, found = data.images, data.shared(doubts)
+    confidence, names = found.confidence * ~data.reviewed, np.array(images.classes)
+    flagged = flagged_rows(confidence)
+    flagged = flagged[~np.isin(flagged, [row for row, _ in data.shared(bad_images)])]  # those are listed already
+    columns = {"id": images.ids, "label": names[images.labels], "suggested": names[suggestions(found, images.labels)]}
+    judged = int(found.judged.sum())
+    noise: Row = {"judged": judged, "flagged": len(flagged)}
+    noise |= {"expected_wrong": float(confidence.sum()) if judged else None, "probe_score": found.accuracy}
+    table = table_rows({name: each[flagged] for name, each in (columns | {"confidence": confidence}).items()})
     gaps = [] if found.judged.all() else ["few" if found.accuracy is None else "classes" if judged else "weak"]
     values = {**noise, "unjudged": names[np.unique(images.labels[~found.judged])].tolist()}
-    status = "found" if len(flagged) else "clear" if judged else "not checked"
-    rows = dict.fromkeys(flagged.tolist(), "mislabelled")
-    return Finding(status, values, rows, tables, gaps, min(0.7, 0.4 + 2 * expected / len(images)))  # type: ignore[arg-type]
+    rows, tables = dict.fromkeys(flagged.tolist(), "mislabelled"), {"mislabelled": table, "label_noise": [noise]}
+    return Finding("found" if rows else "clear" if judged else "not checked", values, rows, tables, gaps)
+
+
+def flagged_rows(confidence: Array) -> Indices:
+    """The head of the ranking with the best F1 to expect, among those of which most are faults."""
+    order = np.argsort(-confidence, kind="stable")
+    hits, lengths = np.cumsum(confidence[order]), np.arange(1, len(order) + 1)
+    f1 = np.where(hits > lengths / 2, hits / (lengths + hits[-1]), 0)
+    return order[: f1.argmax() + f1.any()]
+
+
+def suggestions(found: Doubts, labels: Indices) -> Indices:
+    """The likeliest class other than the label."""
+    return np.where(indicators(labels, found.shares.shape[1]), -1, found.shares).argmax(axis=1)
 
 
 def overlaps(data: Examination) -> Finding:
-    names, pairs = data.images.classes, data.shared(_by_best_features).overlaps
+    names, pairs = data.images.classes, data.shared(doubts).overlaps
     table: list[Row] = [{"class": names[a], "other": names[b], "confused": share} for a, b, share in pairs]
     values = {"pairs": [f"{names[a]} from {names[b]}" for a, b, _ in pairs]}
     if pairs and not data.dataset.model:  # what pixel features confuse says little about the classes
@@ -86,130 +96,93 @@ def overlaps(data: Examination) -> Finding:
     return Finding("found", values, tables={"overlaps": table}, severity=0.35) if pairs else Finding("clear")
 
 
-def _by_best_features(data: Examination) -> Mislabels:
-    """A network is blind to some things that pixel features see, such as which way an arrow points."""
-    test, seed = data.splits == TEST, data.dataset.seed
-    found = find_mislabels(data.images, data.features, test, seed)
-    if data.dataset.model and found.accuracy is not None and (found.overlaps or not found.judged.any()):
-        other = find_mislabels(data.images, data.pixel_features(), test, seed)
-        return other if (other.accuracy or 0) > found.accuracy else found
-    return found
-
-
-def find_mislabels(images: ImageSet, features: Floats, test: Array, seed: int) -> Mislabels:
-    """The labels of the rows that `test` marks are judged too, but have no say in the verdict on any other row."""
-    others = np.flatnonzero(~test)
-    helpers = others[splitting.sample(images.take(others), _EXACT_ROWS, seed)]
-    batches = [(rows, rows) for rows in _batches(images, others, seed)]
-    batches += [(rows, np.concatenate([rows, helpers])) for rows in _batches(images, np.flatnonzero(test), seed)]
-    whole, results = _unjudged(images.labels), []
-    for rows, fitted in batches:
-        results.append(_judged(images.take(fitted), features[fitted], seed))
-        for column in ("confidence", "suggested", "flagged", "judged"):
-            getattr(whole, column)[rows] = getattr(results[-1], column)[: len(rows)]
-    # Every batch is a fair sample, so one speaks for all.
-    first = next((found for found in results if found.judged.any()), results[-1])
-    return whole._replace(accuracy=first.accuracy, overlaps=first.overlaps)
-
-
-def _unjudged(labels: Indices) -> Mislabels:
-    return Mislabels(np.zeros(len(labels), np.float32), labels.copy(), *np.zeros((2, len(labels)), bool))
-
-
-def _batches(images: ImageSet, rows: Indices, seed: int) -> list[Indices]:
-    if len(rows) <= _BATCH_ROWS:
-        return [rows] if len(rows) else []
-    numbers = splitting.folds(images.take(rows), -(-len(rows) // _BATCH_ROWS), seed)
-    return [rows[numbers == number] for number in np.unique(numbers)]
-
-
-def _judged(images: ImageSet, features: Floats, seed: int) -> Mislabels:
-    """Overwrites `features`. The images of a group share a fold, so that a duplicate cannot vouch for its twin."""
-    labels = images.labels
-    present, given = np.unique(labels, return_inverse=True)
-    sources = np.bincount(np.unique(images.group_numbers() * len(present) + given) % len(present))
-    known = sources >= LEAST_SOURCES
+def doubts(data: Examination) -> Doubts:
+    dataset, images, classes = data.dataset, data.images, len(data.images.classes)
+    unjudged = Doubts(np.zeros(len(images)), indicators(images.labels, classes), np.zeros(len(images), bool))
+    pool = dataset.split.part(TRAIN, VALIDATION)
+    sources = pool.labels[np.unique(divided(pool.group_numbers(), pool.labels), return_index=True)[1]]
+    known = np.bincount(sources, minlength=classes) >= LEAST_SOURCES
     if known.sum() < 2:
-        return _unjudged(labels)
-    features -= features.mean(axis=0)
-    features *= np.sqrt(_KERNEL_SCALE / np.vecdot(features, features).clip(min=1e-20))[:, None]
-    folds = splitting.folds(images, _FOLDS, seed)
-    targets = indicators(given, len(present))
-    ridge = KernelRidge(features, targets, _PENALTY, exact_rows=_EXACT_ROWS, landmarks=_LANDMARKS)
-    predict = partial(ridge.out_of_fold, folds)
-    scores = predict(targets)
+        return unjudged
+    fitter, trial = dataset.whole_evaluator.fitter, stack_trial(dataset.resolution[0] if dataset.model else 0)
+    confidence, shares = _judged(fitter, trial, images, known)
 
-    recalls = np.bincount(given, scores.argmax(axis=1) == given) / np.bincount(given)
-    accuracy, chance = float(recalls[known].mean()), 1 / known.sum()
-    skill = (accuracy - chance) / (1 - chance)
-    if skill < LEAST_SKILL:
-        return _unjudged(labels)._replace(accuracy=accuracy)
-    confused = _confusion(scores, targets) * np.outer(known, known)
-
-    posterior, likelihood = _true_classes(scores, given)
-    evident = skill > _HIGH_SKILL or likelihood - _true_classes(scores, given, noisy=False)[1] > _EVIDENCE
-    for _ in range(_REFITS if evident else 0):
-        posterior = _true_classes(predict(posterior), given)[0]
-    posterior[(targets > 0) | (confused > OVERLAP)[given]] = 0
-    judged = known[given]
-    pairs = np.argwhere(np.triu(confused > OVERLAP))
-    overlaps = [(int(present[a]), int(present[b]), float(confused[a, b])) for a, b in pairs]
-    overlaps.sort(key=lambda overlap: -overlap[2])
-    confidence = floats(posterior.sum(axis=1).clip(max=1) * judged)
-    flagged = (confidence >= FLAGGED_CONFIDENCE) & evident
-    return Mislabels(confidence, present[posterior.argmax(axis=1)], flagged, judged, accuracy, overlaps)
+    is_trained = np.isin(images.indices, fitter.train.indices)
+    held, labels = shares[is_trained], images.labels[is_trained]
+    counts = np.bincount(labels, minlength=classes).clip(1)
+    # Over the size of its class, so that a small class is not always outvoted.
+    held, truth, chance = held / floats(counts), indicators(labels, classes), 1 / known.sum()
+    accuracy = float((np.bincount(labels, held.argmax(axis=1) == labels, classes) / counts)[known].mean())
+    if (accuracy - chance) / (1 - chance) < LEAST_SKILL:
+        return unjudged._replace(accuracy=accuracy)
+    beaten = truth.T @ floats(held > np.vecdot(held, truth)[:, None]) / counts[:, None]
+    confused = np.triu(beaten + beaten.T) / 2 * np.outer(known, known)  # the error between two classes alone
+    pairs = [(a, b, float(confused[a, b])) for a, b in np.argwhere(confused > OVERLAP).tolist()]
+    judged = known[images.labels]
+    return Doubts(confidence * judged, shares, judged, accuracy, sorted(pairs, key=lambda pair: -pair[2]))
 
 
-def _confusion(scores: Floats, targets: Floats) -> Array:
-    """For each pair of classes, the balanced error of choosing between those two alone."""
-    beaten = floats(scores > np.vecdot(scores, targets)[:, None])
-    shares = targets.T @ beaten / targets.sum(axis=0)[:, None]
-    return (shares + shares.T) / 2
+def _judged(fitter: Fitter, trial: Trial, images: ImageSet, known: Array) -> tuple[Array, Floats]:
+    """Each image's probability of a wrong label, and of each class."""
+    stack, examples, train = fitter.learned(trial), fitter.examples(trial)[0], fitter.train
+    assert isinstance(stack, Stack)
+    views, sample = examples.values.only(stack.weights), splitting.sample(train, WEIGHED_ROWS, fitter.seed)
+    sample = sample[known[train.labels[sample]]]
+    held = stack.out_of_fold(examples, train.group_numbers())[0]
+    noise = _fitted_noise(held[sample], train.labels[sample])
+    shares, _, slips = noise(held, train.labels)
+    if (is_slip := (slips > 1 / 2) & known[train.labels]).any():  # corrected, they no longer cover for each other
+        examples = examples._replace(labels=np.where(is_slip, shares.argmax(axis=1), train.labels))
+        stack, held = stack.fitted_on(examples), stack.out_of_fold(examples, train.group_numbers())[0]
+        noise = _fitted_noise(held[sample], train.labels[sample])
+
+    places = np.full(images.indices.max() + 1, -1)
+    places[images.indices] = np.arange(len(images))
+    scores, trained = np.empty((len(images), len(known)), np.float32), places[train.indices]
+    references, groups = feature_rows(views, sample), images.group_numbers()
+    neighbours = np.empty((len(images), min(_NEIGHBOURS, len(sample) - 1)), np.intp)
+    is_untrained = ~np.isin(np.arange(len(images)), trained)
+    for rows in slices(len(images), 4 * ROWS_AT_ONCE):
+        features = dict(Views(views.mixture, images.take(rows)))
+        if (fresh := np.flatnonzero(is_untrained[rows])).size:
+            scores[rows][fresh] = stack(feature_rows(features, fresh))
+        mates = groups[rows, None] == groups[trained[sample]]
+        neighbours[rows] = _nearest(features, references, stack, mates, neighbours.shape[1])
+    scores[trained] = held
+
+    shares, _, slips = noise(scores, images.labels)
+    doubt = (1 - shares[np.arange(len(images)), images.labels]).clip(0, 1 - 1e-6)
+    nearby = (doubt * (1 - slips))[trained[sample]][neighbours].mean(axis=1)
+    odds = _GUESS_ODDS * np.sqrt(nearby * doubt / (1 - doubt))
+    return slips + (1 - slips) * odds / (1 + odds), shares
 
 
-def _true_classes(scores: Floats, labels: Indices, *, noisy: bool = True) -> tuple[Floats, float]:
-    """Each image's probability of being of each class, given its scores and label; and the labels' log-likelihood."""
-    from scipy.special import softmax
+def _nearest(features: dict[str, Floats], references: dict[str, Floats], stack: Stack, mates: Array, k: int) -> Indices:
+    def nearest(rows: slice) -> Indices:
+        apart = distances({kind: view[rows] for kind, view in features.items()}, references, stack.weights)
+        return np.argpartition(np.where(mates[rows], np.inf, apart), k)[:, :k]
 
-    step = max(1, min(scores.size // _FITTED_CELLS, len(scores) // _EXACT_ROWS))
-    sharpness, offsets, noise = _noise_model(scores[::step], labels[::step], noisy)
-    predicted = softmax(sharpness * scores + offsets, axis=1)
-    likelihood = np.log(np.vecdot(predicted, noise.T[labels])).sum(dtype=float)
-    return _posterior(predicted, noise, labels), float(likelihood)
+    return gather(nearest, len(mates), ROWS_AT_ONCE // 2, np.intp)
 
 
-def _noise_model(scores: Floats, labels: Indices, noisy: bool) -> tuple[float, Floats, Floats]:
-    """The softmax's scale and offsets, and the probability that each true class (row) gets each label (column)."""
-    from scipy.sparse import csr_array
-    from scipy.special import softmax
+def _fitted_noise(scores: Floats, labels: Indices) -> _Noise:
+    """By maximum likelihood, as if one more slip had been seen, and held near the classifier's own probabilities."""
+    from scipy.optimize import minimize
 
-    count, classes = scores.shape
-    by_label = csr_array((np.ones(count, np.float32), (labels, np.arange(count))), (classes, count))
-    sharpness, offsets, noise = 10.0, np.zeros(classes, np.float32), _even_noise(0.05 if noisy else 0, classes)
-    for _ in range(_ROUNDS):
-        predicted = softmax(sharpness * scores + offsets, axis=1)
-        posterior = _posterior(predicted, noise, labels)
-        if noisy:
-            counts = (by_label @ posterior).T
-            error = 1 - predicted.max(axis=1).mean()
-            prior = _PRIOR_IMAGES + _PRIOR_PER_ERROR * error * count / classes
-            rate = (count - counts.trace() + _PRIOR_WRONG) / (count + _PRIOR_IMAGES)
-            noise = counts + prior * _even_noise(rate, classes)
-            noise /= noise.sum(axis=1, keepdims=True)
-        offsets += np.log((posterior.sum(axis=0) + 1) / (predicted.sum(axis=0) + 1))
-        # One Newton step on the cross-entropy, kept short because separable classes have no finite optimum.
-        mean = np.vecdot(predicted, scores)
-        slope = (np.vecdot(posterior, scores) - mean).sum()
-        curvature = np.vecdot(predicted, np.square(scores - mean[:, None])).sum()
-        sharpness += float(np.clip(slope / (curvature + 1e-6), -sharpness / 2, 1))
-    return sharpness, offsets, noise
+    wide, truth = scores.astype(float), indicators(labels, scores.shape[1])
 
+    def noise(values: Array) -> _Noise:
+        return _Noise(float(np.exp(values[0])), values[2:], float(np.exp(values[1])))
 
-def _posterior(predicted: Floats, noise: Floats, labels: Indices) -> Floats:
-    joint = predicted * noise.T[labels]
-    return joint / joint.sum(axis=1, keepdims=True)
+    def loss(values: Array) -> tuple[float, Array]:
+        model = noise(values)
+        shares, likelihood, slips = model(wide, labels)
+        channel = np.where(truth, 1 - model.rate, model.rate / (truth.shape[1] - 1))
+        errors, drift = shares * (1 - channel / likelihood[:, None]), np.delete(values, 1)
+        of_rate = (model.rate * len(labels) - slips.sum()) / (1 - model.rate) - 1
+        slope = [model.sharpness * np.vdot(errors, wide) + values[0], of_rate, *(errors.sum(axis=0) + values[2:])]
+        return drift @ drift / 2 - np.log(likelihood).sum() - values[1], np.array(slope)
 
-
-def _even_noise(rate: float, classes: int) -> Floats:
-    rate = max(float(rate), 1e-6)
-    return floats(np.where(np.eye(classes, dtype=bool), 1 - rate, rate / (classes - 1)))
+    bounds = [(-3, 3), (-12, np.log(0.45))] + [(None, None)] * truth.shape[1]
+    best = noise(minimize(loss, np.r_[0, -3, np.zeros(truth.shape[1])], jac=True, bounds=bounds).x)
+    return best._replace(offsets=floats(best.offsets))

@@ -42,8 +42,7 @@ def quality(data: Examination) -> Finding:
         return Finding("not checked", tables={"quality": table}, gaps=["few"])
     gaps = [] if data.dataset.model else ["off-topic"]
     gaps += ["blur"] if min(images.median_size) < LEAST_BLUR_SIDE else []
-    rows, severity = {row: fault.issue for row, fault in bad}, min(0.3, 0.1 + 4 * len(bad) / len(images))
-    return Finding("found" if bad else "clear", {}, rows, {"quality": table}, gaps, severity)
+    return Finding("found" if bad else "clear", {}, {row: fault.issue for row, fault in bad}, {"quality": table}, gaps)
 
 
 def bad_images(data: Examination) -> list[tuple[int, Fault]]:
@@ -55,7 +54,7 @@ def bad_images(data: Examination) -> list[tuple[int, Fault]]:
     if data.dataset.model:
         faults.append(_off_topic(data.features, images.labels))
     excess = np.array([fault.excess for fault in faults])
-    rows = np.flatnonzero((excess > 1).any(axis=0))
+    rows = np.flatnonzero((excess > 1).any(axis=0) & ~data.reviewed)
     rows = rows[np.argsort(-excess[:, rows].max(axis=0), kind="stable")]
     return [(int(row), faults[int((excess[:, row] > 1).argmax())]) for row in rows]
 

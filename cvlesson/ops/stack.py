@@ -35,6 +35,13 @@ class Stack:
 
         return sum(spread(weighted, list(self.weights)), self.bias)
 
+    def fitted_on(self, train: Examples) -> Stack:
+        def ridge(kind: str) -> Regression:
+            whole = _ridge(train, kind).fitted()
+            return replace(whole, centres=np.asarray(whole.centres, np.float16))  # half the size in a recipe
+
+        return replace(self, ridges={kind: ridge(kind) for kind in self.weights})
+
 
 class StackedRidges:
     """Like a `KernelRidge`, it gives the fit and the scores of any folds."""
@@ -53,11 +60,7 @@ class StackedRidges:
         self._stack = Stack({}, {kind: w for kind, w in zip(sample.values, weights.tolist(), strict=True) if w}, bias)
 
     def fitted(self) -> Stack:
-        def ridge(kind: str) -> Regression:
-            whole = _ridge(self._train, kind).fitted()
-            return replace(whole, centres=np.asarray(whole.centres, np.float16))  # half the size in a recipe
-
-        return replace(self._stack, ridges={kind: ridge(kind) for kind in self._stack.weights})
+        return self._stack.fitted_on(self._train)
 
     def out_of_fold(self, folds: Array) -> Floats:
         return self._stack.out_of_fold(self._train, folds)[0]

@@ -1,6 +1,5 @@
 """Every check, with the words for what it finds. A check's sentences are filled from its finding's values."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ class Check(NamedTuple):
     """An entry of `CHECKS`, where its key is the code of its finding."""
 
     run: Callable[[Examination], Finding] | None  # None where a study makes the finding
-    found: Words
+    found: Words  # empty where the review queue speaks for it
     action: Words
     clear: Words = ""
     gaps: Mapping[str, str] = {}  # what each code says under "Not checked"
@@ -79,14 +78,23 @@ def _no_shortcut(finding: Finding) -> str:
     return "No shortcut: size, format, borders and the like do not give the class away."
 
 
-def _bad_found(finding: Finding) -> str:
-    listed = ", ".join(f"{count:,} {issue}" for issue, count in Counter(finding.rows.values()).most_common())
-    return f"{_share(finding, 'image')} may be bad: {listed}."
+def _faults_found(finding: Finding) -> str:
+    issues = ", ".join(f"{count:,} {issue}" for issue, count in finding.values["issues"].most_common())
+    return (
+        f"Flagged for review: {counted(finding.values['flagged'], 'image')} ({issues}). {_fault_count(finding)}".strip()
+    )
 
 
-def _share(finding: Finding, noun: str) -> str:
-    count, total = len(finding.rows), len(finding.images or ())
-    return f"{count:,} of {counted(total, noun)} ({count / total:.1%})"
+def _fault_count(finding: Finding) -> str:
+    values = finding.values
+    if not values["high"]:
+        return ""
+    text = filled("Expect {low:,} to {high:fault} in all.", values)
+    if values["high"] > 3 * values["low"] + 10:
+        text += " The classifier is too weak to tell most of them from hard images."
+    if values["test_cost"] >= 0.005:
+        text += f" With right test labels, the score could be about {100 * values['test_cost']:.1f} points higher."
+    return text
 
 
 def _table(name: str, title: str, columns: str, caption: str = "", **more: Any) -> Table:
@@ -206,10 +214,26 @@ CHECKS = {
         ],
         pictures=evidence.shifted_examples,
     ),
+    "review": Check(
+        review,
+        _faults_found,
+        "Keep, relabel or drop them on the page that report --out report.html writes.",
+        lambda finding: f"No image is flagged for review. {_fault_count(finding)}".strip(),
+        tables=[
+            _table(
+                "review",
+                "Images to review",
+                "id label reason suggested confidence",
+                "Likeliest fault first. Confidence is the probability that the image needs another label or should go.",
+            ),
+            _table("faults", "How many faults to expect", "flagged queued expected low high test_cost", detail=True),
+        ],
+        gate="unreviewed",
+    ),
     "quality": Check(
         quality,
-        _bad_found,
-        "Look at them, and drop those that are.",
+        "",
+        "",
         lambda finding: (
             f"No image stands out as {'' if 'blur' in finding.gaps else 'blurred, '}dark, washed out, tiny or blank."
         ),
@@ -230,8 +254,8 @@ CHECKS = {
     ),
     "mislabelled": Check(
         mislabels,
-        lambda finding: f"{_share(finding, 'label')} may be wrong.",
-        "Check them, and correct those that are.",
+        "",
+        "",
         "No label stands out as wrong, to a classifier that scores {probe_score:.0%}.",
         {
             "few": f"Labels were not checked: that takes two classes with {LEAST_SOURCES} unrelated images each.",
@@ -250,13 +274,6 @@ CHECKS = {
             ),
         ],
         "Likely wrong labels",
-    ),
-    "review": Check(
-        review,
-        "Some images need a look.",
-        "Review them.",
-        tables=[_table("review", "Images to review", "id label reason suggested confidence")],
-        gate="unreviewed",
     ),
     "overlap": Check(
         overlaps,
@@ -292,7 +309,7 @@ def examine(dataset: Dataset, wanted: Callable[[Check], bool]) -> list[Finding]:
     """Nothing is dropped or relabelled."""
     data = {with_unused: Examination(dataset, with_unused) for with_unused in (False, True)}
     return [
-        check.run(data[check.is_of_split])._replace(code=code, images=data[check.is_of_split].images)
+        data[check.is_of_split].shared(check.run)._replace(code=code, images=data[check.is_of_split].images)
         for code, check in CHECKS.items()
         if check.run and wanted(check)
     ]
@@ -311,9 +328,10 @@ def part_of(finding: Finding, *, illustrated: bool, in_passing: bool) -> Part:
         blocks += [gallery._replace(problem=finding.code) for gallery in galleries]
     for name, rows in finding.tables.items():
         form = forms[name]
-        blocks.append(form._replace(rows=rows, detail=form.detail or in_passing or not is_found, problem=finding.code))
+        is_detail = form.detail or in_passing or not (is_found and check.found)
+        blocks.append(form._replace(rows=rows, detail=is_detail, problem=finding.code))
     unchecked = [said(check.gaps[gap], finding) for gap in finding.gaps]
-    if not is_found:
+    if not (is_found and check.found):
         return Part("checks", blocks, [said(check.clear, finding)] if finding.status == "clear" else [], (), unchecked)
     problem = Problem(finding.severity, finding.code, said(check.found, finding), said(check.action, finding))
     return Part(
