@@ -4,7 +4,7 @@ import html
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,7 @@ class Answer:
     policy: Policy | None = None
     policy_pipeline: Pipeline | None = None  # what the policy was chosen with
     predicted: Predicted | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # beside the data's, for the command that its page shows
 
     def __repr__(self) -> str:
         return "\n".join(self.summary) or f"Answer with the tables {', '.join(self.tables)}"
@@ -136,8 +137,11 @@ class Answer:
 
             return lesson_page(self.report, self.data.dataset).encode()
         from cvlesson.render.html import as_html
+        from cvlesson.reporting.review import cleaning, labelling
 
-        return as_html(self.report).encode()
+        dataset, found = self.data.dataset, self.predicted
+        review = labelling(dataset, found, self.options) if found else cleaning(dataset, self.findings, self.options)
+        return as_html(self.report, None if self.data.is_lesson else review).encode()
 
     def _write_split(self, output: Output) -> None:
         dataset, issues = self.data.dataset, defaultdict(list)

@@ -203,15 +203,15 @@ def _answer(
         main = "image" if "index" in options else _MAIN_TABLES[command]
         whole = titled(whole, dataset, {**options, **question.options}, main, headline)
         whole = whole._replace(notes=[*whole.notes, *(gates.baseline.changes(whole.run) if gates.baseline else ())])
+        asked = question.options if command == "report" else {}
         if data.is_lesson:
             whole = story.told(whole, dataset, question, options, augmented and augmented.shown.trial)
         elif command == "report" or whole.problems:
-            asked = question.options if command == "report" else {}
             whole = whole._replace(
                 next_commands=[dataset.command("report", **asked, **writing(out="report.html", save="ready"))]
             )
     chosen = (augmented.policy, augmented.shown.trial.pipeline) if augmented else (None, None)
-    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice, *chosen)
+    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice, *chosen, options=asked)
 
 
 def _findings(dataset: Dataset, gates: Gates, *, examines: bool) -> list[Finding]:

@@ -193,12 +193,17 @@ def report(
     session.gates.check_transforms(bool(try_))
     pictures = page is not None and page.suffix == ".html"
     answer = api.report(session.load(), try_ or (), recipe=session.recipe, pictures=pictures, **session.settings)
-    if save and session.options.data:  # the repair comes first, if there is no page for it yet
-        steps = list(answer.report.next_commands) if answer.report.problems and not pictures else []
-        example = answer.data.dataset.split.part(TEST).path(0)
-        data = os.path.relpath(example) if example else save / "split.csv"
-        steps.append(command_line("predict", {"index": save, "data": data, "model": session.options.model}))
-        answer = replace(answer, report=answer.report._replace(next_commands=steps))
+    if session.options.data and (save or out):
+        dataset, asked = answer.data.dataset, {**answer.options, "out": out if pictures else "report.html"}
+        # The repair comes first, if there is no page for it yet. By then this run's outputs are there to replace.
+        steps = [dataset.command("report", **asked, save=save or "ready", force=True)]
+        if save:
+            example = dataset.split.part(TEST).path(0)
+            data = os.path.relpath(example) if example else save / "split.csv"
+            steps = steps if answer.report.problems and not pictures else []
+            steps.append(command_line("predict", {"index": save, "data": data, "model": session.options.model}))
+        asked |= {"save": save, "save_split": save_split, "cache": session.options.cache, **session.settings}
+        answer = replace(answer, report=answer.report._replace(next_commands=steps), options=asked)
     _finish(session, answer, folder, page, split_file)
 
 
@@ -217,7 +222,8 @@ def predict(
     if options.data:
         session.refuse("predicting, which makes no split", "split")
     data = session.load_unlabelled(skip_unreadable=True) if options.data else session.load()
-    _finish(session, api.predict(recipe, data, metric=options.metric, **session.settings), page)
+    answer = api.predict(recipe, data, metric=options.metric, **session.settings)
+    _finish(session, replace(answer, options=options.given(("model", "cache"))), page)
 
 
 def _write(answer: api.Answer, *outputs: Output | None) -> None:

@@ -124,7 +124,7 @@ def write_split(output: Output, images: ImageSet, issues: Sequence[str], reviewe
         output.draft.mkdir(exist_ok=True)
     files = [path for path in map(images.path, range(len(images))) if path]
     if len(files) == len(images):
-        paths = _relative(files, output.target if is_folder else output.target.parent)
+        paths = relative_paths(files, output.target if is_folder else output.target.parent)
         if garbled := [ascii(path) for path in paths if re.search("[\ud800-\udfff]", path)]:
             raise InputError(f"a table cannot name {a_few(garbled)}: the name is not UTF-8", "rename such files")
     else:
@@ -161,7 +161,7 @@ def _are_bytes(images: ImageSet) -> bool:
     return all(np.abs(values - np.rint(values)).max() < 1e-3 for values in scaled)
 
 
-def _relative(files: list[Path], start: Path) -> list[str]:
+def relative_paths(files: list[Path], start: Path) -> list[str]:
     @cache
     def way_to(folder: Path) -> Path:
         try:

@@ -1,6 +1,6 @@
 """What a study answers with: tables, pictures and notes, in no particular format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cvlesson.utils.arrays import Array, Row
@@ -50,7 +50,7 @@ class Gallery(NamedTuple):
 class Chart(NamedTuple):
     """What `values` holds depends on the kind.
 
-    curve: a value for each label. intervals: (value, low, high) for each label. matrix: rows of counts.
+    curve: a value for each label. intervals: (value, low, high) for each label. matrix: rows of counts, on a page.
     log-curve: values by rank. band: (value, low, high) at each position, as in a learning curve.
     histogram: counts between positions; `marked` is the first bin above a threshold. The terminal draws only this kind.
     """
@@ -64,6 +64,7 @@ class Chart(NamedTuple):
     caption: str = ""
     positions: Sequence[float] = ()
     across: str = ""  # what the positions measure
+    cells: Mapping[tuple[int, int], Sequence[Picture]] = {}  # of a matrix: some of the images that each counts
 
 
 class Text(NamedTuple):
@@ -82,6 +83,25 @@ class Code(NamedTuple):
 
 
 Block = Table | Gallery | Chart | Text | Code
+
+
+class Queue(NamedTuple):
+    kind: str  # suspects, pairs, unsure or sure
+    total: int  # of which the page holds the first
+    items: Sequence[Mapping[str, Any]]  # each has the `row` of its image, and in a pair that of its `twin`
+
+
+class Review(NamedTuple):
+    """What a page asks its reader to decide, and what it needs to write the file that they download."""
+
+    queues: Sequence[Queue]
+    images: Mapping[int, Row]  # the digest, path, label and split of each row
+    typical: Mapping[str, Sequence[int]]  # for every class
+    earlier: Sequence[Mapping[str, str]]  # the rows that the file starts with
+    file: str
+    command: str  # that reads the file
+    key: str  # under which the browser keeps the progress
+    draw: Callable[[int, int], Array]  # a row's pixels, at a longest side
 
 
 class Section(NamedTuple):

@@ -7,14 +7,13 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from cvlesson.render.blocks import Chart
 from cvlesson.render.formatting import printable
 
 INK, ACCENT, FAINT = "#33404d", "#1f6feb", "#c5ccd4"
-MOST_LABELS, LONGEST_LABEL, LONGEST_COLUMN_LABEL = 60, 28, 14
+MOST_LABELS, LONGEST_LABEL = 60, 28
 WIDTH = 4.4  # inches: the text stays legible on a phone
 _STYLE = {
     "font.size": 9,
@@ -37,7 +36,7 @@ def png(chart: Chart) -> bytes:
 
 
 def _drawn(chart: Chart, **options: Any) -> bytes:
-    draw = {"log-curve": _log_curve, "matrix": _matrix, "band": _band, "histogram": _histogram}.get(chart.kind, _dots)
+    draw = {"log-curve": _log_curve, "band": _band, "histogram": _histogram}.get(chart.kind, _dots)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure((WIDTH, _height(chart)), layout="constrained")
@@ -50,7 +49,7 @@ def _drawn(chart: Chart, **options: Any) -> bytes:
 def _height(chart: Chart) -> float:
     if chart.kind in ("curve", "intervals"):
         return 0.7 + 0.21 * min(len(chart.labels), MOST_LABELS)
-    return 4.0 if chart.kind == "matrix" else 2.6
+    return 2.6
 
 
 def _ticks(chart: Chart) -> tuple[range, list[str]]:
@@ -98,23 +97,3 @@ def _histogram(axes: Axes, chart: Chart) -> None:
     axes.stairs(chart.values, edges, fill=True, color=ACCENT)
     for first_above in chart.marked:
         axes.axvline(edges[first_above], color=INK, linestyle="--", linewidth=1)
-
-
-def _matrix(axes: Axes, chart: Chart) -> None:
-    counts = np.array(chart.values)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    # The square root keeps a few errors visible beside a full diagonal.
-    axes.imshow(to_rgba_array(ACCENT, np.sqrt(shares).ravel()).reshape(*shares.shape, 4), interpolation="none")
-    places, labels = _ticks(chart)
-    size = 9 if len(labels) <= 10 else 7
-    longest = max(map(len, labels))
-    if longest > LONGEST_COLUMN_LABEL:  # names on both sides would leave the cells no room
-        axes.set_xticks(places, [str(place + 1) for place in places], fontsize=size)
-        axes.set_yticks(places, [f"{text}  {n + 1}" for n, text in zip(places, labels, strict=True)], fontsize=size)
-    else:
-        axes.set_xticks(places, labels, rotation=0 if longest * len(labels) <= 36 else 90, fontsize=size)
-        axes.set_yticks(places, labels, fontsize=size)
-    axes.set(xlabel=chart.axis, ylabel="true class")
-    for row, column in np.argwhere(counts).tolist():
-        colour = "white" if shares[row, column] > 0.5 else INK
-        axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=size - 1)

@@ -4,6 +4,7 @@ import re
 from base64 import b64encode
 from bisect import bisect
 from collections.abc import Sequence
+from hashlib import sha256
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cvlesson.render import charts, pixels
-from cvlesson.render.blocks import Block, Gallery, Problem, Report, Section, Table
+from cvlesson.render.blocks import Block, Gallery, Problem, Report, Review, Section, Table
 from cvlesson.render.formatting import TONES, Grid, grid, printable
+from cvlesson.utils.parallel import spread
 
 MOST_BYTES = 4_800_000  # under the 5 MB that mail and issue trackers take
 PHONE_CHARACTERS = 44  # what a table can hold side by side at 390 pixels
@@ -26,17 +28,38 @@ class Budget(NamedTuple):
 
 # Tried in turn until the page fits.
 BUDGETS = (Budget(384, 240, 250), Budget(256, 96, 250), Budget(192, 48, 100), Budget(128, 16, 25), Budget(96, 2, 5))
+_REVIEW_BYTES, _REVIEW_SIDES = 3_400_000, (512, 448, 384, 320, 288, 256, 224, 192, 160, 128, 96, 64)
+_FIRST, _SAMPLED = 60, 24  # a queue's first images are the largest; so many tell the size of them all
 
 
-def as_html(report: Report) -> str:
+def as_html(report: Report, review: Review | None = None) -> str:
+    pictures = _pictures_of(review) if review else {}
     for budget in BUDGETS:
         sections = [s._replace(blocks=[_within(block, budget) for block in s.blocks]) for s in report.sections]
         evidence, sections = _sorted_out(sections, report.problems)
         template = environment(budget=budget).get_template("page.html")
-        page = template.render(report=report, evidence=evidence, sections=sections)
+        page = template.render(report=report, evidence=evidence, sections=sections, review=review, pictures=pictures)
         if len(page.encode()) <= MOST_BYTES:
             break
     return page
+
+
+def _pictures_of(review: Review) -> dict[int, str]:
+    """Each row's picture, as large as the page has room for."""
+    scales = {row: 0.6 for rows in review.typical.values() for row in rows}
+    for kind, _, items in reversed(review.queues):
+        for place, item in enumerate(items):
+            scale = 0.7 if kind == "sure" else 1.5 if place < _FIRST and kind != "pairs" else 1
+            scales |= {item[side]: scale for side in ("row", "twin") if side in item}
+
+    def urls(rows: Sequence[int], side: int) -> list[str]:
+        sides = [(row, round(side * scales[row])) for row in rows]
+        return spread(lambda each: _data_url(*pixels.encoded(review.draw(*each), each[1], compact=True)), sides)
+
+    sample = list(scales)[:: 1 + len(scales) // _SAMPLED]
+    room = _REVIEW_BYTES * len(sample) / len(scales)
+    too_large = bisect(_REVIEW_SIDES[:-1], False, key=lambda side: sum(map(len, urls(sample, side))) <= room)
+    return dict(zip(scales, urls(list(scales), _REVIEW_SIDES[too_large]), strict=True))
 
 
 def environment(*packages: str, budget: Budget = BUDGETS[0]) -> Environment:
@@ -56,6 +79,8 @@ def environment(*packages: str, budget: Budget = BUDGETS[0]) -> Environment:
         "options": lambda text: re.split(r"(?<![\w-])(--table [a-z_]{1,20}|--[a-z][a-z-]{1,24})", text),
         "tone": lambda text: TONES.get(text, ""),
         "image_url": lambda image: _data_url(*pixels.encoded(image, budget.side)),
+        "compact_url": lambda image: _data_url(*pixels.encoded(image, budget.side, compact=True)),
+        "sha256": lambda script: b64encode(sha256(script.encode()).digest()).decode(),
         "chart_url": lambda chart: _data_url("image/svg+xml", charts.svg(chart)),
     }
     made.tests |= {"tiny": pixels.is_tiny, "wide": _is_wide}

@@ -17,6 +17,8 @@ _MATCH_WORDS = {"exact": "identical", "named": "same source", "likely": "near-du
 
 
 def flagged(finding: Finding, title: str) -> list[Gallery]:
+    if finding.code in ("mislabelled", "quality", "review"):  # the page's review shows them all
+        return []
     shown = list(finding.rows.items())[:PICTURES]
     caption = f"The first {len(shown)} of {len(finding.rows):,}." if len(shown) < len(finding.rows) else ""
     return [Gallery(title, [("", _captioned(finding, shown))], caption)]

@@ -1,5 +1,6 @@
 """What score should I expect, and which classes hold it back?"""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.outcome import Outcome, pooled
 from cvlesson.render.blocks import Chart, Table
+from cvlesson.reporting.evidence import thumbnails
 from cvlesson.reporting.wording import Part
 from cvlesson.selection.learning_curve import LearningCurve, doubling_gain
 from cvlesson.selection.sweep import Choice
@@ -16,6 +18,7 @@ from cvlesson.utils.errors import counted
 from cvlesson.utils.random import generator
 
 MOST_CONFUSED = 16  # classes in a confusion matrix; more cannot be read on a phone
+_MISTAKES, _MISTAKE_SIDE = 100, 224  # pictures behind its cells: about 600 kB
 
 _COVERED_ROWS = 4000  # enough to tell a share within two points
 
@@ -50,7 +53,7 @@ def score_part(dataset: Dataset, swept: Choice) -> Part:
     headers = {"images": "test images", "most_taken_for": "most often mistaken for"}
     formats = dict.fromkeys(("recall", "precision"), ".2f")
     table = Table("per_class", "Each class on test", rows, caption, formats, brief, headers=headers)
-    return Part("score", [table, coverage, _confusion_matrix(classes, truth, predicted)], summary)
+    return Part("score", [table, coverage, _confusion_matrix(dataset, swept, truth, predicted)], summary)
 
 
 def _score(dataset: Dataset, tests: Sequence[Outcome]) -> str:
@@ -143,7 +146,8 @@ def _per_class(classes: Sequence[str], truth: Array, predicted: Array) -> list[R
     return rows
 
 
-def _confusion_matrix(classes: Sequence[str], truth: Array, predicted: Array) -> Chart:
+def _confusion_matrix(dataset: Dataset, choice: Choice, truth: Array, predicted: Array) -> Chart:
+    classes, test, first = dataset.images.classes, dataset.split.part(TEST), choice.headline[0]
     shown, caption = np.arange(len(classes)), "Counts of test images. The diagonal holds the right predictions."
     if len(classes) > MOST_CONFUSED:
         # Classes are taken in pairs, commonest mistake first, so that their errors fall inside the matrix.
@@ -152,9 +156,14 @@ def _confusion_matrix(classes: Sequence[str], truth: Array, predicted: Array) ->
         shown = np.array(list(ranked)[:MOST_CONFUSED])
         caption += f" Of {len(classes):,} classes, these {MOST_CONFUSED} are mistaken for each other most often."
     matrix = [np.bincount(predicted[truth == label], minlength=len(classes))[shown].tolist() for label in shown]
-    return Chart(
-        "matrix", "Confusion matrix", "predicted class", [classes[n] for n in shown.tolist()], matrix, caption=caption
-    )
+    places, cells = {label: place for place, label in enumerate(shown.tolist())}, defaultdict(list)
+    is_pictured = ~first.hits & (~dataset.split.leaked | dataset.split.leaked.all()) & dataset.illustrated
+    for row in np.flatnonzero(is_pictured & np.isin(test.labels, shown) & np.isin(first.predicted, shown)):
+        cells[places[test.labels[row]], places[first.predicted[row]]].append(row)
+    most = max(n for n in range(1, _MISTAKES + 1) if n == 1 or sum(min(n, len(c)) for c in cells.values()) <= _MISTAKES)
+    pictures = {cell: thumbnails(test, rows[:most], side=_MISTAKE_SIDE) for cell, rows in sorted(cells.items())}
+    labels = [classes[label] for label in places]
+    return Chart("matrix", "Confusion matrix", "predicted class", labels, matrix, caption=caption, cells=pictures)
 
 
 def curve_part(dataset: Dataset, curve: LearningCurve, test_score: float) -> Part:
