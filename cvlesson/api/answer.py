@@ -140,8 +140,10 @@ class Answer:
         from cvlesson.reporting.review import cleaning, labelling
 
         dataset, found = self.data.dataset, self.predicted
+        if self.data.is_lesson:
+            return as_html(self.report).encode()
         review = labelling(dataset, found, self.options) if found else cleaning(dataset, self.findings, self.options)
-        return as_html(self.report, None if self.data.is_lesson else review).encode()
+        return as_html(self.report, review).encode()
 
     def _write_split(self, output: Output) -> None:
         dataset, issues = self.data.dataset, defaultdict(list)

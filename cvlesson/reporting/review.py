@@ -12,6 +12,7 @@ from cvlesson.data.decisions import digest_texts
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.prediction import Predicted
 from cvlesson.export.images import relative_paths
+from cvlesson.export.output import MARKER
 from cvlesson.features.extractor import extract
 from cvlesson.features.handcrafted import HOG
 from cvlesson.ops.classifier import UNFAMILIAR
@@ -23,7 +24,8 @@ from cvlesson.utils.quoting import SPLIT_IMAGES, command_line
 
 MOST = {"suspects": 500, "pairs": 100, "unsure": 300, "sure": 600}  # on one page; the next run brings the rest
 _TYPICAL, _MOST_TYPICAL, _CANDIDATES = 3, 120, 8  # for a class; on a page; to choose each from
-DECISIONS, GROWN = "decisions.csv", "labelled.csv"
+# Three names, so that the labels of new images never replace the decisions about the old ones.
+DECISIONS, NEW_DECISIONS, GROWN = "decisions.csv", "new-decisions.csv", "labelled.csv"
 
 
 def cleaning(dataset: Dataset, findings: Sequence[Finding], options: Mapping[str, Any]) -> Review | None:
@@ -41,7 +43,9 @@ def cleaning(dataset: Dataset, findings: Sequence[Finding], options: Mapping[str
         for label, name in enumerate(images.classes)
     }
     command = dataset.command("report", **{"out": "report.html", **options, "decisions": DECISIONS, "force": True})
-    return _review(dataset, {"suspects": suspects, "pairs": _pairs(dataset, found["leak"])}, typical, command)
+    return _review(
+        dataset, {"suspects": suspects, "pairs": _pairs(dataset, found["leak"])}, typical, DECISIONS, command
+    )
 
 
 def _central(dataset: Dataset, rows: Array, count: int) -> list[int]:
@@ -74,7 +78,7 @@ def labelling(dataset: Dataset, found: Predicted, options: Mapping[str, Any]) ->
     """Beside a saved split, the download is that split with the new images in train: a data set that has grown."""
     images, classes, (probabilities, unfamiliarity, _) = found.images, found.recipe.classes_, found.predictions
     folder, files = Path(found.recipe.file or "").parent, list(map(dataset.images.path, range(len(dataset.images))))
-    grows = found.recipe.file and all(files) and not (folder / f"split{SPLIT_IMAGES}").exists()
+    grows = all(files) and (folder / MARKER).is_file() and not (folder / f"split{SPLIT_IMAGES}").exists()
     old = _saved_split(folder) if grows and (folder / "split.csv").is_file() else []
     rows = np.flatnonzero(np.isin(dataset.images.indices, images.indices))
     is_open = ~dataset.reviewed[rows] & ~found.is_seen & ~np.isin(digest_texts(images), [r["digest"] for r in old])
@@ -95,8 +99,9 @@ def labelling(dataset: Dataset, found: Predicted, options: Mapping[str, Any]) ->
     surest, count = by_margin[~found.to_review[by_margin]][::-1], max(1, min(_TYPICAL, _MOST_TYPICAL // len(classes)))
     typical = {name: rows[surest[best[surest, 0] == n][:count]].tolist() for n, name in enumerate(classes.tolist())}
 
-    command = dataset.command("generate", **options, decisions=DECISIONS, out="labelled", force=True)
-    review = _review(dataset, queues, typical, command)
+    out = f"{Path(dataset.options['data']).resolve().stem}-labelled"
+    command = dataset.command("generate", **options, decisions=NEW_DECISIONS, out=out, force=True)
+    review = _review(dataset, queues, typical, NEW_DECISIONS, command)
     if not (review and old):
         return review
     paths = [f"./{path}" for path in relative_paths(list(filter(None, files)), Path.cwd())]
@@ -115,14 +120,17 @@ def labelling(dataset: Dataset, found: Predicted, options: Mapping[str, Any]) ->
 def _saved_split(folder: Path) -> list[dict[str, str]]:
     """With paths from the working folder."""
     header, *rows = (cells for _, cells in read_text_table(folder / "split.csv", None).rows())
-    records = [{"digest": "", **dict(zip(header, cells, strict=False))} for cells in rows if "path" in header]
+    records = [
+        {"digest": "", "path": "", **dict(zip(header, cells, strict=False))} for cells in rows if "path" in header
+    ]
     paths = relative_paths([folder / record["path"] for record in records], Path.cwd())
     return [record | {"path": f"./{path}"} for record, path in zip(records, paths, strict=True)]
 
 
 def _review(
-    dataset: Dataset, queues: Mapping[str, Sequence[Any]], typical: Mapping[str, Sequence[int]], command: str
-) -> Review | None:
+    dataset: Dataset, queues: Mapping[str, Sequence[Any]], typical: Mapping[str, Sequence[int]],
+    file: str, command: str,
+) -> Review | None:  # fmt: skip
     held = [Queue(kind, len(items), items[: MOST[kind]]) for kind, items in queues.items() if items]
     asked = [item[side] for queue in held for item in queue.items for side in ("row", "twin") if side in item]
     images, splits = dataset.images, np.array(SPLIT_NAMES)[dataset.split.as_it_lies]
@@ -136,4 +144,4 @@ def _review(
     def draw(row: int, side: int) -> Array:
         return thumbnails(images, [row], side=side)[0].pixels
 
-    return Review(held, known, typical, earlier, DECISIONS, command, key, draw) if held else None
+    return Review(held, known, typical, earlier, file, command, key, draw) if held else None

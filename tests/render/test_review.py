@@ -162,7 +162,7 @@ def test_many_are_decided_at_once_and_undone_at_once(page):
     assert page.locator(".cell.decided").count() == 0
     press(page, "a", "k")
     assert page.inner_text("button[data-queue=suspects] span").startswith(
-        f"{min(24, len(asked('report.html')['suspects']))}/"
+        f"{min(18, len(asked('report.html')['suspects']))}/"
     )
 
 
@@ -285,7 +285,7 @@ def test_labelled_new_images_join_train_and_are_not_asked_again(cli, page, open_
 def test_without_a_saved_split_the_labelled_images_go_to_a_folder(cli, page, open_page):  # noqa: F811
     shutil.copy("ready/recipe.npz", "recipe.npz")
     _, queues = label_new_images(cli, open_page, "recipe.npz")
-    assert sum(len(cvlesson.load("labelled").ids(name)) for name in ("train", "validation", "test")) == (
+    assert sum(len(cvlesson.load("new-labelled").ids(name)) for name in ("train", "validation", "test")) == (
         len(queues["sure"]) + 1
     )
 

@@ -1,7 +1,7 @@
 // The review: one item at a time or a sheet of many, decided by key or by tap.
 
 const LOOKS = 20; // over which the rate of faults is told
-const SHEET = 24; // items in a grid
+const SHEET = 18; // items in a grid: as many as a laptop shows at once
 const NUMBERED = 9; // classes, up to which each has a key
 const MATCHES = { exact: "Identical copies", named: "Of the same source", likely: "Near-duplicates" };
 const NO_VALUE = /^(#N\/?[ABDV]|#[^\s#]{2,}[!?]|<NA>|\\N|N\/A|n\/a|NaN|nan|NULL|null)$/; // an empty cell, in a table
@@ -162,6 +162,13 @@ function button(key, text, onclick, className = "") {
   return make("button", properties, make("span", {}, text), make("kbd", { "aria-hidden": true }, sign));
 }
 
+// It keeps its place where it has no use, so that the others keep theirs.
+function buttonIf(hasUse, key, ...rest) {
+  const made = button(key, ...rest);
+  if (!hasUse) commands.delete(key.toLowerCase());
+  return Object.assign(made, { disabled: !hasUse });
+}
+
 function framed(shown, group = [shown]) {
   const properties = { type: "button", className: "frame", "aria-label": `Enlarge ${shown.alt}`, onclick: () => enlarge(group) };
   return make("button", properties, picture(shown.src, shown.alt));
@@ -172,7 +179,7 @@ function examples(role, name) {
     .map((row) => framed({ src: data.pictures[row], alt: `${isLabelling() ? "Surely" : "A typical"} ${name}` }));
   const caption = shown.length ? (isLabelling() ? "the surest of these images" : "typical images") : "";
   return name && make("div", { className: "examples" },
-    make("h4", {}, `${role} `, make("b", {}, name), make("small", {}, caption)), make("div", {}, ...shown));
+    make("h4", {}, make("span", {}, role), make("b", {}, name), make("small", {}, caption)), make("div", {}, ...shown));
 }
 
 function question(item) {
@@ -191,32 +198,36 @@ function oneItem(item) {
   const shown = picturesOf(item);
   const heading = make("h3", {}, make("small", {}, `${queue.place + 1} of ${queue.items.length}`), question(item), badge(item));
   if (item.twinImage) {
+    const cells = decidedCells(); // either may have been decided elsewhere
+    const state = (image) => ({ ...image, ...cells.get(image) });
+    const place = ({ label, split }) => `${label}, ${split === "unused" ? "dropped" : `in ${split}`}`;
     const figures = [item.twinImage, item.image].map((image, side) => make("figure", {}, framed(shown[side], shown),
-      make("figcaption", {}, make("b", {}, `${side ? "Second" : "First"}: ${image.label}, in ${image.split}`), make("div", {}, image.path))));
+      make("figcaption", {}, make("b", {}, `${side ? "Second" : "First"}: ${place(state(image))}`), make("div", {}, image.path))));
     return [heading, make("div", { className: "item pair" }, ...figures)];
   }
   const roles = [["Labelled", item.image.label], ["Suggested", proposal(item)], ["Runner-up", !item.image.label && item.other]];
   return [heading, make("div", { className: "item" },
     make("figure", {}, framed(shown[0]), make("figcaption", {}, item.image.path)),
-    make("div", {}, ...roles.map((role) => examples(...role))))];
+    make("div", { className: "beside" }, ...roles.map((role) => examples(...role))))];
 }
 
 function tile(item) {
-  const isOdd = item.reason && item.reason !== "mislabelled";
+  const note = item.twinImage ? MATCHES[item.reason] : item.reason && item.reason !== "mislabelled" ? item.reason : percent(item.confidence);
   const labels = item.twinImage ? [item.twinImage.split, item.image.split].join(" and ") : [item.image.label, proposal(item)].filter(Boolean).join(" → ");
   const properties = {
     type: "button", className: isOpen(item) ? "cell" : "cell decided", id: item === current() ? "cursor" : "", title: item.image.path,
     tabIndex: item === current() ? 0 : -1, "aria-pressed": selected.has(item), onclick: (event) => toggle(item, event.shiftKey),
   };
   return make("button", properties, make("span", { className: "frame" }, ...picturesOf(item).map(({ src, alt }) => picture(src, alt))),
-    badge(item) ?? make("span", {}, labels, make("small", {}, isOdd ? item.reason : percent(item.confidence))));
+    badge(item) ?? make("span", {}, labels, make("small", {}, note)));
 }
 
 function manyItems() {
   const options = queue.sheets.map((each) => make("option", { selected: each === sheet() }, each.title + (each.items.some(isOpen) ? "" : " ✓")));
   const onchange = ({ target }) => go(queue.items.indexOf(queue.sheets[target.selectedIndex].items[0]));
   const head = make("div", { className: "bar" }, make("select", { id: "sheets", "aria-label": "Images shown", onchange }, ...options),
-    button("A", "Select all", selectAll), button("E", "Enlarge", () => enlarge(picturesOf(current()))), make("span", {}, `${selected.size} selected`));
+    button("A", "Select all", selectAll), button("E", "Enlarge", () => enlarge(picturesOf(current()))),
+    make("span", {}, selected.size > 0 && `${selected.size} selected`));
   return [head, make("div", { className: `cells ${queue.kind}` }, ...sheet().items.map(tile))];
 }
 
@@ -236,7 +247,7 @@ function actions(item) {
     const isApart = (each) => each.image.split !== each.twinImage.split;
     const move = () => decide((each) => ({ action: isApart(each) ? "move" : "keep" }));
     return [button("K", "Keep both", always("keep"), "keep"), button("D", "Drop the second", always("drop"), "drop"),
-      items.some(isApart) && button("M", queue.isGrid ? "Move the second to the first" : `Move it to ${item.twinImage.split}`, move, "label"),
+      buttonIf(items.some(isApart), "M", `Move it to ${queue.isGrid ? "the first's split" : item.twinImage.split}`, move, "label"),
       button("F", "Drop the first", always("drop-twin"), "drop")];
   }
   const named = (name) => (queue.isGrid ? "" : ` ${name}`);
@@ -245,9 +256,9 @@ function actions(item) {
   const names = classNames();
   const numbered = (names.length > NUMBERED ? [] : names).map((name, number) =>
     button(`${number + 1}`, name, () => decide((each) => withLabel(name, each))));
-  const relabel = () => decide((each) => withLabel(each.suggested, each));
+  const relabel = () => decide((each) => withLabel(proposal(each), each));
   return [button("K", isLabelled ? `Keep${named(item.image.label)}` : `Confirm${named(item.suggested)}`, keep, "keep"),
-    isLabelled && items.some(proposal) && button("R", queue.isGrid ? "Relabel as suggested" : `Relabel ${item.suggested}`, relabel, "label"),
+    isLabelled && buttonIf(items.some(proposal), "R", `Relabel as ${(!queue.isGrid && proposal(item)) || "suggested"}`, relabel, "label"),
     button("C", "Other class", chooseClass), button("D", "Drop", always("drop"), "drop"),
     numbered.length > 0 && make("div", { className: "numbered", role: "group", "aria-label": "Give it a class" }, ...numbered)];
 }
@@ -306,7 +317,8 @@ document.addEventListener("keydown", (event) => {
   const isOurs = section.contains(event.target) ? top < innerHeight && bottom > 0 : event.target === document.body && isInView;
   const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
   if (!isOurs || event.target.closest("dialog, select") || event.altKey || ((event.ctrlKey || event.metaKey) && !isUndo)) return;
-  const key = isUndo ? "u" : event.key.toLowerCase();
+  const isLatin = /^[a-z]/i.test(event.key); // on other layouts, a key counts by its place
+  const key = isUndo ? "u" : ((!isLatin && /^(?:Key|Digit)(.)$/.exec(event.code)?.[1]) || event.key).toLowerCase();
   const cells = section.querySelector(".cells");
   const across = cells && getComputedStyle(cells).gridTemplateColumns.split(" ").length;
   const stride = cells && { arrowleft: -1, arrowright: 1, arrowup: -across, arrowdown: across }[key];
