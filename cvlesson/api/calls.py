@@ -210,8 +210,8 @@ def _answer(
             whole = whole._replace(
                 next_commands=[dataset.command("report", **asked, **writing(out="report.html", save="ready"))]
             )
-    chosen = (augmented.policy, augmented.shown.trial.pipeline) if augmented else (None, None)
-    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice, *chosen, options=asked)
+    policy, pipeline = (augmented.policy, augmented.shown.trial.pipeline) if augmented else (None, None)
+    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice, policy, pipeline, options=asked)
 
 
 def _findings(dataset: Dataset, gates: Gates, *, examines: bool) -> list[Finding]:

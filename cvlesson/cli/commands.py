@@ -15,7 +15,7 @@ from cvlesson.export.code import as_code
 from cvlesson.export.output import FOLDER, Output
 from cvlesson.utils.arrays import TEST
 from cvlesson.utils.errors import InputError
-from cvlesson.utils.quoting import command_line
+from cvlesson.utils.quoting import command_line, joined
 
 IMAGE_FORMS = (".npz", ".csv", FOLDER)
 ImagesOut = Annotated[
@@ -159,6 +159,7 @@ def augment(
         experiment=experiment,
         **session.settings,
     )
+    answer = _naming(answer, "--policy", policy)
     assert answer.policy
     code = as_code(answer.policy, export) if export else None
     with session.outputs.writing():
@@ -222,8 +223,14 @@ def predict(
     if options.data:
         session.refuse("predicting, which makes no split", "split")
     data = session.load_unlabelled(skip_unreadable=True) if options.data else session.load()
-    answer = api.predict(recipe, data, metric=options.metric, **session.settings)
+    answer = _naming(api.predict(recipe, data, metric=options.metric, **session.settings), "--model", options.model)
     _finish(session, replace(answer, options=options.given(("model", "cache"))), page)
+
+
+def _naming(answer: api.Answer, name: str, value: Path | str | None) -> api.Answer:
+    """With an option that only the command knows in the line that reproduces it."""
+    run = {**answer.report.run, "command": f"{answer.report.run['command']} {joined([name, str(value)])}"}
+    return replace(answer, report=answer.report._replace(run=run)) if value else answer
 
 
 def _write(answer: api.Answer, *outputs: Output | None) -> None:

@@ -158,7 +158,7 @@ def _confusion_matrix(dataset: Dataset, choice: Choice, truth: Array, predicted:
     matrix = [np.bincount(predicted[truth == label], minlength=len(classes))[shown].tolist() for label in shown]
     places, cells = {label: place for place, label in enumerate(shown.tolist())}, defaultdict(list)
     is_pictured = ~first.hits & (~dataset.split.leaked | dataset.split.leaked.all()) & dataset.illustrated
-    for row in np.flatnonzero(is_pictured & np.isin(test.labels, shown) & np.isin(first.predicted, shown)):
+    for row in np.flatnonzero(is_pictured & np.isin(test.labels, shown) & np.isin(first.predicted, shown)).tolist():
         cells[places[test.labels[row]], places[first.predicted[row]]].append(row)
     most = max(n for n in range(1, _MISTAKES + 1) if n == 1 or sum(min(n, len(c)) for c in cells.values()) <= _MISTAKES)
     pictures = {cell: thumbnails(test, rows[:most], side=_MISTAKE_SIDE) for cell, rows in sorted(cells.items())}

@@ -1,6 +1,8 @@
 """What a person decides on the page: suspects, copies and leaks, or the classes of new images."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -87,15 +89,12 @@ def labelling(dataset: Dataset, found: Predicted, options: Mapping[str, Any]) ->
     confidence, second = np.take_along_axis(probabilities, best, axis=1).T
     columns = {"row": rows, "suggested": classes[best[:, 0]], "other": classes[best[:, 1]], "confidence": confidence}
     items = table_rows(columns | {"reason": np.where(unfamiliarity >= UNFAMILIAR, "unfamiliar", "")})
+    by_margin = np.argsort(confidence - second, kind="stable")
+    unsure, sure = (by_margin[(wanted & is_open)[by_margin]].tolist() for wanted in (found.to_review, ~found.to_review))
     # The smallest margin of each pair of classes, then the second smallest of each, and so on.
-    pairs, by_margin = np.sort(best, axis=1) @ [len(classes), 1], np.argsort(confidence - second, kind="stable")
-    by_pair, turns = by_margin[np.argsort(pairs[by_margin] * 2 + ~is_open[by_margin], kind="stable")], 0 * pairs
-    turns[by_pair] = np.arange(len(pairs)) - np.searchsorted(pairs[by_pair], pairs[by_pair])
-    orders = {
-        "unsure": (np.lexsort((confidence - second, turns)), found.to_review),
-        "sure": (by_margin, ~found.to_review),
-    }
-    queues = {kind: [items[n] for n in order[(wanted & is_open)[order]]] for kind, (order, wanted) in orders.items()}
+    turns = defaultdict[frozenset[int], Iterator[int]](itertools.count)
+    unsure.sort(key=lambda n: next(turns[frozenset(best[n])]))
+    queues = {"unsure": [items[n] for n in unsure], "sure": [items[n] for n in sure]}
     surest, count = by_margin[~found.to_review[by_margin]][::-1], max(1, min(_TYPICAL, _MOST_TYPICAL // len(classes)))
     typical = {name: rows[surest[best[surest, 0] == n][:count]].tolist() for n, name in enumerate(classes.tolist())}
 

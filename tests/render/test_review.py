@@ -306,3 +306,21 @@ def test_500_suspects_fit_under_5_mb_and_the_page_says_how_many_there_are():
     assert len(page.encode()) < 5_000_000
     assert page.count("data:image/webp") == 500
     assert "the first 500 of 1,234" in page
+
+
+def test_the_closest_calls_come_first_for_each_pair_of_classes_in_turn(cli, reported):
+    Path("new").mkdir()
+    images, rng = arrows(20, (40, 40), colour=True, seed=7)[0], np.random.default_rng(0)
+    for number, blend in enumerate(images // 2 + rng.permutation(images) // 2):
+        Image.fromarray(blend).save(f"new/{number}.png")
+    rows = {
+        row["id"]: row for row in cli.tables("predict", reported / "ready", "--data new --out new.html")["predictions"]
+    }
+    pairs = [frozenset((rows[name]["predicted"], rows[name]["runner_up"])) for name in asked("new.html")["unsure"]]
+    assert len(pairs) == sum(row["review"] for row in rows.values()) > len(set(pairs)) > 1
+    assert set(pairs[: len(set(pairs))]) == set(pairs)
+
+
+def test_the_command_that_reproduces_a_given_policy_names_it(cli, photos):
+    cli("augment --try hflip --save policy.json --data", photos)
+    assert "--policy policy.json" in cli.json("augment --policy policy.json --data", photos)["run"]["command"]
