@@ -28,7 +28,12 @@ class Budget(NamedTuple):
 
 # Tried in turn until the page fits.
 BUDGETS = (Budget(384, 240, 250), Budget(256, 96, 250), Budget(192, 48, 100), Budget(128, 16, 25), Budget(96, 2, 5))
-_REVIEW_BYTES, _REVIEW_SIDES = 3_400_000, (512, 448, 384, 320, 288, 256, 224, 192, 160, 128, 96, 64)
+_REVIEW_BYTES = 3_400_000
+_SIDES_AND_QUALITIES = (
+    (512, 75),
+    (448, 60),
+    *((side, 45) for side in (384, 320, 288, 256, 224, 192, 160, 128, 96, 64)),
+)
 _FIRST, _SAMPLED = 60, 24  # a queue's first images are the largest; so many tell the size of them all
 
 
@@ -52,14 +57,14 @@ def _pictures_of(review: Review) -> dict[int, str]:
             scale = 0.7 if kind == "sure" else 1.5 if place < _FIRST and kind != "pairs" else 1
             scales |= {item[side]: scale for side in ("row", "twin") if side in item}
 
-    def urls(rows: Sequence[int], side: int) -> list[str]:
+    def urls(rows: Sequence[int], side: int, quality: int) -> list[str]:
         sides = [(row, round(side * scales[row])) for row in rows]
-        return spread(lambda each: _data_url(*pixels.encoded(review.draw(*each), each[1], compact=True)), sides)
+        return spread(lambda each: _data_url(*pixels.encoded(review.draw(*each), each[1], quality)), sides)
 
     sample = list(scales)[:: 1 + len(scales) // _SAMPLED]
     room = _REVIEW_BYTES * len(sample) / len(scales)
-    too_large = bisect(_REVIEW_SIDES[:-1], False, key=lambda side: sum(map(len, urls(sample, side))) <= room)
-    return dict(zip(scales, urls(list(scales), _REVIEW_SIDES[too_large]), strict=True))
+    too_large = bisect(_SIDES_AND_QUALITIES[:-1], False, key=lambda way: sum(map(len, urls(sample, *way))) <= room)
+    return dict(zip(scales, urls(list(scales), *_SIDES_AND_QUALITIES[too_large]), strict=True))
 
 
 def environment(*packages: str, budget: Budget = BUDGETS[0]) -> Environment:
@@ -79,7 +84,7 @@ def environment(*packages: str, budget: Budget = BUDGETS[0]) -> Environment:
         "options": lambda text: re.split(r"(?<![\w-])(--table [a-z_]{1,20}|--[a-z][a-z-]{1,24})", text),
         "tone": lambda text: TONES.get(text, ""),
         "image_url": lambda image: _data_url(*pixels.encoded(image, budget.side)),
-        "compact_url": lambda image: _data_url(*pixels.encoded(image, budget.side, compact=True)),
+        "webp_url": lambda image: _data_url(*pixels.encoded(image, budget.side, webp_quality=50)),
         "sha256": lambda script: b64encode(sha256(script.encode()).digest()).decode(),
         "chart_url": lambda chart: _data_url("image/svg+xml", charts.svg(chart)),
     }

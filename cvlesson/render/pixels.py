@@ -13,9 +13,9 @@ from cvlesson.utils.arrays import Array, Size
 
 TINY = 96  # pixels a side, up to which a picture is stored without loss and enlarged without smoothing
 FEW_COLOURS = 16  # a mask or a drawing, which JPEG would smear
-JPEG_QUALITY, WEBP_QUALITY = 80, 45
+JPEG_QUALITY = 80
 _TILE, _GAP, _LINE, _SHEET_WIDTH = 192, 14, 17, 1600
-_EXACT_PIXELS = 32 * 32  # up to which even a compact picture loses nothing
+_EXACT_PIXELS = 32 * 32  # up to which a picture loses nothing, even among hundreds
 _TEXT_WIDTH = 110  # characters
 
 
@@ -23,13 +23,13 @@ def is_tiny(pixels: Array) -> bool:
     return max(pixels.shape[:2]) <= TINY
 
 
-def encoded(pixels: Array, longest_side: int, *, compact: bool = False) -> tuple[str, bytes]:
-    """The media type and content of a small file. A `compact` one is a third of the size, for hundreds on a page."""
+def encoded(pixels: Array, longest_side: int, webp_quality: int = 0) -> tuple[str, bytes]:
+    """The media type and content of a small file. WebP is for hundreds on a page."""
     image = _image(pixels)
     lossless = is_tiny(pixels) or image.getcolors(FEW_COLOURS) is not None
     image = image.resize(Size(*image.size).within(longest_side))
-    if compact and not (lossless and image.width * image.height <= _EXACT_PIXELS):
-        return "image/webp", _saved(image, "WEBP", quality=WEBP_QUALITY)
+    if webp_quality and not (lossless and image.width * image.height <= _EXACT_PIXELS):
+        return "image/webp", _saved(image, "WEBP", quality=webp_quality)
     if lossless:
         return "image/png", _saved(image, "PNG")
     return "image/jpeg", _saved(image, "JPEG", quality=JPEG_QUALITY)

@@ -84,6 +84,8 @@ function decidedCells() {
   return cells;
 }
 
+const asDecided = (image) => ({ ...image, ...decidedCells().get(image) });
+
 function tableRows() {
   const rows = data.earlier.map((row) => ({ ...row }));
   const earlier = new Map(rows.map((row) => [`${row.digest} ${row.path}`, row]));

@@ -183,7 +183,7 @@ function examples(role, name) {
 }
 
 function question(item) {
-  if (item.twinImage) return MATCHES[item.reason] + (item.image.label === item.twinImage.label ? "" : ", with different labels");
+  if (item.twinImage) return MATCHES[item.reason] + (asDecided(item.image).label === asDecided(item.twinImage).label ? "" : ", with different labels");
   if (isLabelling()) return item.reason ? "Unlike the training images: it may be of no class" : `${percent(item.confidence)} sure of ${item.suggested}`;
   const reason = item.reason === "mislabelled" ? "The label may be wrong" : `Flagged as ${item.reason}`;
   return `${reason} (${percent(item.confidence)} likely)`;
@@ -198,11 +198,9 @@ function oneItem(item) {
   const shown = picturesOf(item);
   const heading = make("h3", {}, make("small", {}, `${queue.place + 1} of ${queue.items.length}`), question(item), badge(item));
   if (item.twinImage) {
-    const cells = decidedCells(); // either may have been decided elsewhere
-    const state = (image) => ({ ...image, ...cells.get(image) });
     const place = ({ label, split }) => `${label}, ${split === "unused" ? "dropped" : `in ${split}`}`;
     const figures = [item.twinImage, item.image].map((image, side) => make("figure", {}, framed(shown[side], shown),
-      make("figcaption", {}, make("b", {}, `${side ? "Second" : "First"}: ${place(state(image))}`), make("div", {}, image.path))));
+      make("figcaption", {}, make("b", {}, `${side ? "Second" : "First"}: ${place(asDecided(image))}`), make("div", {}, image.path))));
     return [heading, make("div", { className: "item pair" }, ...figures)];
   }
   const roles = [["Labelled", item.image.label], ["Suggested", proposal(item)], ["Runner-up", !item.image.label && item.other]];
