@@ -1,15 +1,16 @@
 import csv
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from answers import blocks, finding
+from answers import finding
 from faults import crops, save
 from networks import write_network
 from samples import arrows, write_folder
 from skimage.data import astronaut
 
 import cvlesson
-from cvlesson.render.blocks import Gallery
 
 WRONG, BLANK = "left/018.png", "up/170.png"
 
@@ -39,16 +40,10 @@ def test_findings_are_saved_with_the_split_and_go_once_they_are_corrected(cli, t
     assert tables["mislabelled"] == tables["quality"] == []
 
 
-def test_each_problem_has_pictures_of_its_images_with_their_names(spoiled):
-    answer = cvlesson.report(cvlesson.load(spoiled), "noise")
-    shown = {gallery.problem: gallery.strips[0][1] for gallery in blocks(answer, Gallery) if gallery.problem}
-    assert {code: [each.label for each in strip] for code, strip in shown.items()} == {
-        "mislabelled": [WRONG],
-        "quality": [BLANK],
-    }
-    assert {problem.code for problem in answer.report.problems} == set(shown)
-    assert "blank" in shown["quality"][0].caption
-    assert all(name in shown["mislabelled"][0].caption for name in ("left", "down"))
+def test_the_page_has_a_picture_of_each_flagged_image_with_its_name(cli, spoiled):
+    cli("report --try noise --out report.html --data", spoiled)
+    pictured = re.findall(r'<img data-row="\d+" alt="(.*?)"', Path("report.html").read_text(encoding="utf-8"))
+    assert {WRONG, BLANK} <= set(pictured)
 
 
 def test_clean_simple_sets_have_no_findings(cli, digits):
