@@ -38,21 +38,16 @@ class Decisions(NamedTuple):
         classes = [name for name in images.classes if name in used] + sorted(used - set(images.classes))
         numbers = {name: number for number, name in enumerate(dict.fromkeys([*classes, *images.classes]))}
         after, before = (np.array([numbers.get(name, -1) for name in names], np.intp) for names in (new, old))
-        return replace(images, labels=after, classes=tuple(classes)), replace(
-            images, labels=before, classes=tuple(numbers)
-        )
+        undecided = replace(images, labels=before, classes=tuple(numbers))
+        return replace(images, labels=after, classes=tuple(classes)), undecided
 
     def added_to(self, grouping: Grouping | None) -> Grouping | None:
         names = self.cells["group"]
-        if not (names != "").any():
+        alone, decided = np.arange(len(names)), numbered(dissolved(numbered(names), names == ""))
+        found = grouping or Grouping(alone, alone, alone, (), ())
+        groups, reasons = joined(found.groups, decided), (*found.reasons, "the decisions")
+        if groups.max() == found.groups.max():  # a saved split repeats what was detected, and names no source
             return grouping
-        alone = np.arange(len(names))
-        found, decided = (
-            grouping or Grouping(alone, alone, alone, (), ()),
-            numbered(dissolved(numbered(names), names == "")),
-        )
-        groups = joined(found.groups, decided)
-        reasons = (*found.reasons, "the decisions") if groups.max() < found.groups.max() else found.reasons
         return found._replace(groups=groups, named=joined(found.named, decided), reasons=reasons)
 
     def records(self, images: ImageSet) -> list[Mapping[str, str]]:

@@ -124,11 +124,9 @@ class Fitter:
 
     def scored_recipe(self, trial: Trial) -> Recipe:
         """The trial's steps, and the features of a probe that extracts them from the originals."""
-        recipe = replace(self.recipe(trial.pipeline), probe=str(trial.probe), mixture=None)
-        if not trial.probe.operation.takes_originals:
-            return recipe
-        mixture = self.feature_map(trial)
-        if not isinstance(mixture, Mixture):  # a user's own probe
+        recipe = replace(self.recipe(trial.pipeline), probe=str(trial.probe), file=None)
+        mixture = trial.probe.operation.takes_originals and self.feature_map(trial)
+        if not isinstance(mixture, Mixture):  # the probe takes what a saved recipe gives, its features included
             return recipe
         if not trial.pipeline.fitted:  # such a probe gets no default letterbox, and resizes for itself
             recipe = recipe.on_originals(len(self._trial_steps(trial)))
@@ -139,7 +137,7 @@ class Fitter:
     def feature_map(self, trial: Trial) -> Callable[[Any], Array]:
         """What the trial's probe makes of images before it learns."""
         saved = trial.pipeline.fitted
-        if saved and saved.mixture and saved.probe == str(trial.probe):
+        if saved and saved.mixture and saved.probe == str(trial.probe) and trial.probe.operation.takes_originals:
             return saved.mixture
         steps, (prepare, options) = self._trial_steps(trial), self._feature_key(trial.probe)
 
@@ -251,9 +249,8 @@ class Fitter:
         values = self._features(trial, train, [copy for copy, _ in copies])
         labels = _joined([train.labels, *(copy.labels for copy, _ in copies)])
         origins = _joined([np.arange(len(train)), *(rows for _, rows in copies)])
-        return Examples(
-            values, labels, self._weights(labels), len(train.classes), self.seed, train.group_numbers()[origins]
-        ), origins
+        groups = train.group_numbers()[origins]
+        return Examples(values, labels, self._weights(labels), len(train.classes), self.seed, groups), origins
 
     def _copied(self, trial: Trial) -> ImageSet:
         """The training images that copies are made of, in memory once they are resized."""

@@ -60,9 +60,8 @@ def cropped(image: Tensor, size: Size) -> Any:
     sides, target = sides_of(image), floats(np.array(size[::-1]))
     kept = ((sides / target).then("ReduceMin") * target).then("Round").then("Max", 1)
     start = ((sides - kept) / 2).then("Floor")
-    return resized(
-        image.then("Slice", *(edge.then("Cast", to=INTEGER) for edge in (start, start + kept)), [2, 3]), size
-    )
+    edges = (edge.then("Cast", to=INTEGER) for edge in (start, start + kept))
+    return resized(image.then("Slice", *edges, [2, 3]), size)
 
 
 def letterboxed(image: Tensor, size: Size) -> Any:
@@ -92,11 +91,8 @@ def extracted(extractor: Extractor, image: Tensor) -> Any:
     assert extractor.size
     if extractor == STROKES:
         fired = _hog(image, extractor.size, STROKE_CELLS, STROKE_BLUR).then("Conv", stroke_filters()).then("Relu")
-        return (
-            _pooled(fired, Size(*[STROKE_CELLS - stroke_filters().shape[2] + 1] * 2), STROKE_GRID)
-            .then("Sqrt")
-            .then("Flatten")
-        )
+        side = STROKE_CELLS - stroke_filters().shape[2] + 1
+        return _pooled(fired, Size(side, side), STROKE_GRID).then("Sqrt").then("Flatten")
     return _hog(image, extractor.size).then("Flatten") if extractor == HOG else _colour(image, extractor.size)
 
 
@@ -141,9 +137,8 @@ def patch_features(features: PatchFeatures, name: str, image: Tensor) -> Any:
         return _sorted(planes, [math.prod(size)]).then("Gather", features.ranks, axis=2).then("Flatten")
     filters, window = features.filters, np.full_like(features.filters[:1], 1 / features.filters[0].size)
     variance = (planes * planes).then("Conv", window) - planes.then("Conv", window).then("Pow", 2)
-    responses = planes.then("Conv", filters - filters.mean(axis=(1, 2, 3), keepdims=True)) / (
-        variance + VARIANCE_FLOOR
-    ).then("Sqrt")
+    centred = filters - filters.mean(axis=(1, 2, 3), keepdims=True)
+    responses = planes.then("Conv", centred) / (variance + VARIANCE_FLOOR).then("Sqrt")
     signs = responses.then("Concat", responses * -1, axis=0).then("Max", features.threshold).then("Reshape", [0, 0, -1])
     fired = (signs @ features.pooling - (features.threshold + 1e-5)).then("Relu").then("Sqrt")
     fired = fired + fired.then("Gather", [1, 0]) * (features.slack / (2 - features.slack))

@@ -44,7 +44,7 @@ def as_onnx(recipe: Recipe) -> bytes:
         values = values if is_grey and stage.call.name == "gray" else _step(stage, values, is_flat)
         is_flat, is_grey = is_flat or stage.call.operation.flattens, is_grey or stage.call.name == "gray"
     assert recipe.classifier
-    views = _views(recipe, values, is_flat)
+    views = _views(recipe, recipe.classifier, values, is_flat)
     _probabilities(recipe.classifier, views, _scores(recipe.classifier.scorer, views))
 
     given = helper.make_tensor_value_info("image", TensorProto.UINT8, ["height", "width", 3])
@@ -114,18 +114,17 @@ def _scaled(scaling: Scaling, row: Tensor) -> Any:
     return (centred / (centred.then("ReduceL2") + 1e-9) if scaling.is_length else centred) * scaling.factor
 
 
-def _views(recipe: Recipe, values: Tensor, is_flat: bool) -> dict[str, Any]:
+def _views(recipe: Recipe, classifier: Classifier, values: Tensor, is_flat: bool) -> dict[str, Any]:
     """The features, as `as_views` names them."""
-    features = recipe.classifier and recipe.classifier.features
+    features = classifier.features
     if isinstance(features, Reaches):  # for rows, then columns: the least of the brightest before and after each line
         side = max(recipe.steps_only.transform(np.zeros((1, *recipe.shape), np.uint8)).shape[1:3])
         before, reaches = floats(np.where(np.tri(side), 0, -1e30)), []
         for axis in (3, 2):
             peaks = values.then("ReduceMax", [1, axis], keepdims=0)
             peaks = peaks.then("Pad", [0, 0, 0, side], -1e30).then("Slice", [0], [side], [1])
-            reaches.append(
-                values.graph.add("Min", *((peaks + each).then("ReduceMax", [1]) for each in (before, before.T)))
-            )
+            earlier, later = ((peaks + each).then("ReduceMax", [1]) for each in (before, before.T))
+            reaches.append(earlier.then("Min", later))
         row = values.graph.add("Concat", *reaches, axis=0).then("Reshape", [1, -1])
         return {"": row.then("Less", -1e29).then("Where", 0, row), "reaches": row.then("Reshape", [1, 2, -1])}
     if isinstance(features, PatchFeatures):
@@ -140,13 +139,12 @@ def _views(recipe: Recipe, values: Tensor, is_flat: bool) -> dict[str, Any]:
                 image = image.then("Round") if recipe.eight_bit and not recipe.stages else image  # bytes stay bytes
                 passes[whole] = extracted(whole, (image - black) / (white - black))
             views[kind] = _scaled(scaling, passes[whole].then("Slice", [start], [start + len(scaling.mean)], [1]))
-        if recipe.mixture.is_stacked:
+        if classifier.is_stack:
             return views
     else:
-        return {
-            "": _scaled(features, _row(values, is_flat)) if isinstance(features, Scaling) else _row(values, is_flat)
-        }
-    return {"": values.graph.add("Concat", *views.values(), axis=1)}
+        views = {"": _row(values, is_flat)}
+    row = values.graph.add("Concat", *views.values(), axis=1)
+    return {"": _scaled(features, row) if isinstance(features, Scaling) else row}
 
 
 def _squared_distances(row: Tensor, references: Array) -> Any:
@@ -169,9 +167,8 @@ def _scores(scorer: object, views: Mapping[str, Any]) -> Any:
         return is_lit.then("Cast", to=FLOAT).then("ReduceSum", [2], keepdims=0)
     if scorer.probe.name != "nearest":
         raise _refusal(scorer.probe)
-    nearest = _squared_distances(row, scorer.train.values).then(
-        "TopK", [scorer.probe.options["k"]], largest=0, outputs=2
-    )[1]
+    apart = _squared_distances(row, scorer.train.values)
+    _, nearest = apart.then("TopK", [scorer.probe.options["k"]], largest=0, outputs=2)
     votes = row.graph.add("Gather", indicators(scorer.train.labels, scorer.train.classes), nearest)
     return votes.then("ReduceSum", [1], keepdims=0)
 
@@ -185,11 +182,8 @@ def _probabilities(classifier: Classifier, views: Mapping[str, Any], scores: Any
     apart = (_squared_distances(views[kind], classifier.references[kind]) * w for kind, w in classifier.weights.items())
     nearest = reduce(operator.add, apart).then("ReduceMin")
     novelty = (nearest - known.means[1]) / known.deviations[1] - (odds - known.means[0]) / known.deviations[0]
-    most = novelty.then("Less", NormalDist(0, known.novelty_deviation).inv_cdf(UNFAMILIAR)).then(
-        "Where", 1, UNFAMILIAR_CONFIDENCE
-    )
-    confidence = (
-        (odds * known.slopes[0] + nearest * known.slopes[1] + known.intercept).then("Sigmoid").then("Min", most)
-    )
+    is_familiar = novelty.then("Less", NormalDist(0, known.novelty_deviation).inv_cdf(UNFAMILIAR))
+    confidence = (odds * known.slopes[0] + nearest * known.slopes[1] + known.intercept).then("Sigmoid")
+    confidence = confidence.then("Min", is_familiar.then("Where", 1, UNFAMILIAR_CONFIDENCE))
     kept = ((confidence - even) / (top - even + 1e-9)).then("Clip", 0.01, 1)
     ((shares - even) * kept + even).then("Reshape", [-1])

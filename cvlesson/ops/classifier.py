@@ -43,25 +43,29 @@ class Calibration(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Classifier:
     classes: tuple[str, ...]
-    features: Callable[[Images], Array] | None  # what the probe makes of the steps' output, if no mixture does
+    features: Callable[[Images], Array] | None  # what the probe makes of the output of the steps, or of a mixture
     scorer: Callable[[Any], Array]
     references: Mapping[str, Floats]  # the features of some training images, for each view
     weights: Mapping[str, float]  # of each view's distance
     calibration: Calibration
     trained_on: Array  # digests
 
-    def __call__(self, features: Any) -> Predictions:
+    @property
+    def is_stack(self) -> bool:
+        """Whether it takes its views one by one, and not side by side."""
+        return "" not in self.weights
+
+    def __call__(self, values: Any) -> Predictions:
         from scipy.special import expit, ndtr, softmax
 
+        features = self.features(values) if self.features else values
         known, even = self.calibration, 1 / len(self.classes)
         shares = softmax(known.sharpness * self.scorer(features).astype(np.float64), axis=1)
         evidence = evidence_of(shares, distances(features, self.references, self.weights).min(axis=1))
         unusual = (evidence - known.means) / known.deviations
         unfamiliarity = ndtr((unusual[:, 1] - unusual[:, 0]) / known.novelty_deviation)
-        confidence = np.minimum(
-            expit(evidence @ known.slopes + known.intercept),
-            np.where(unfamiliarity < UNFAMILIAR, 1, UNFAMILIAR_CONFIDENCE),
-        )
+        most = np.where(unfamiliarity < UNFAMILIAR, 1, UNFAMILIAR_CONFIDENCE)
+        confidence = np.minimum(expit(evidence @ known.slopes + known.intercept), most)
         # Mixing in even shares lowers the largest to the confidence, and keeps the order of the classes.
         kept = ((confidence - even) / (shares.max(axis=1) - even + 1e-9)).clip(0.01, 1)[:, None]
         return Predictions(floats(even + kept * (shares - even)), unfamiliarity, unusual[:, 1])
@@ -71,9 +75,8 @@ class Classifier:
         confidence, drift = predictions.probabilities.max(axis=1).astype(float), float(predictions.distances.mean())
         count, sources, accuracy = len(confidence), self.calibration.sources, float(confidence.mean())
         smoothed = (accuracy * sources + 1) / (sources + 2)
-        margin = 1.96 * math.sqrt(
-            (confidence * (1 - confidence)).sum() / count**2 + smoothed * (1 - smoothed) / sources
-        )
+        variance = (confidence * (1 - confidence)).sum() / count**2 + smoothed * (1 - smoothed) / sources
+        margin = 1.96 * math.sqrt(variance)
         has_drifted = drift > max(_DRIFT, 3 * math.sqrt(1 / count + 1 / sources))
         low = accuracy - margin - (1 - accuracy) * drift * has_drifted
         return Batch(accuracy, max(0.0, low), min(1.0, accuracy + margin), has_drifted)

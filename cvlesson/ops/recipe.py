@@ -99,7 +99,7 @@ class Recipe(FrozenTransformer):
     @cached_property
     def steps_only(self) -> Recipe:
         """The same recipe, stopping before any features are extracted."""
-        return replace(self, mixture=None, classifier=None) if self.mixture else self
+        return replace(self, mixture=None, classifier=None) if self.mixture or self.classifier else self
 
     def on_originals(self, count: int) -> Recipe:
         """Its first steps alone, which leave the images their own sizes unless one of them is a resize."""
@@ -154,16 +154,14 @@ class Recipe(FrozenTransformer):
         elif self.resize and (images.shapes != self.shape[:2]).any():
             images = Stage(self.resize, self.levels).lazily(images)
         if images.channels != self.shape[2]:
-            images = images.edited(
-                Edit(f"channels:{self.shape[2]}", partial(_to_channels, self.shape[2]), ANY_SIDE, False)
-            )
+            to_channels = partial(_to_channels, self.shape[2])
+            images = images.edited(Edit(f"channels:{self.shape[2]}", to_channels, ANY_SIDE, False))
         for stage in stages:
             images = stage.lazily(images)
         if not self.mixture:
             return images
-        return images.loaded(self.mixture(images)[:, None, :, None]).edited(
-            Edit(None, _flattened, None, False), STANDARD
-        )
+        features = images.loaded(self.mixture(images)[:, None, :, None])
+        return features.edited(Edit(None, _flattened, None, False), STANDARD)
 
     def _check_depth(self, images: ImageSet) -> None:
         """A file of 16 bits does not say how many of them are used, so a set must fill about as many as before."""
@@ -200,40 +198,37 @@ class Recipe(FrozenTransformer):
         """
         listed: Any = [images] if isinstance(images, str | PathLike) else images
         with single_threaded_libraries():
-            if len(listed) and isinstance(next(iter(listed)), str | PathLike):
+            if not len(listed):
+                raise InputError("there is no image to predict", "give one or more")
+            if isinstance(next(iter(listed)), str | PathLike):
                 return self.predictions(load_files([Path(path) for path in listed])).probabilities
             with using_cache(FeatureCache(None)):
-                return stacked(
-                    [self.predictions(self._as_set(each, levels)).probabilities for each in _batches(listed)]
-                )
+                sets = [self._as_set(batch, levels) for batch in _batches(listed)]
+                return stacked([self.predictions(images).probabilities for images in sets])
 
     def predictions(self, images: ImageSet) -> Predictions:
         """Of any number of images, a few at a time."""
         classifier, found = self._classifier, []
         is_whole = self.levels.black == 0 and self.levels.white >= BYTE.white  # floats have no depth to compare
-        if (
-            images.history == ""
-            and images.store.dtype.kind != "f"
-            and (images.value_range == BYTE) != self.eight_bit
-            and is_whole
-        ):
+        has_depth = images.history == "" and images.store.dtype.kind != "f"
+        if is_whole and has_depth and (images.value_range == BYTE) != self.eight_bit:
             depths = "over 8 bits, and the recipe's had 8" if self.eight_bit else "8 bits, and the recipe's had more"
             raise InputError(f"the bit depth differs: these images have {depths}", "convert them, or train on them")
         edited = self.steps_only.lazily(images)
+        made: Any = (
+            (self.mixture.features if classifier.is_stack else self.mixture) if self.mixture else ImageSet.pixels
+        )
         with progress.task("Predicting", len(images)) as advance:
             for chunk in map(edited.take, slices(len(images), _PREDICTED_ROWS)):
-                features: Any = self.mixture.features(chunk) if self.mixture else chunk.pixels()
-                found.append(classifier(classifier.features(features) if classifier.features else features))
+                found.append(classifier(made(chunk)))
                 advance(len(chunk))
         return Predictions(*map(np.concatenate, zip(*found, strict=True)))
 
     @property
     def _classifier(self) -> Classifier:
         if self.classifier is None:
-            cause = f"{self.file or 'the recipe'} holds no classifier, as none from before cvlesson 0.3.0 does"
-            raise InputError(
-                cause, "write one that predicts with sweep --save or report --save, on your labelled images"
-            )
+            hint = "write one that predicts with sweep --save or report --save, on your labelled images"
+            raise InputError(f"{self.file or 'the recipe'} holds no classifier; none did before version 0.3.0", hint)
         return self.classifier
 
     def save(self, file: str | PathLike[str] | IO[bytes]) -> None:
@@ -243,7 +238,6 @@ class Recipe(FrozenTransformer):
             np.savez(opened, **stored_arrays(self))
 
     def _as_set(self, given: Array, levels: tuple[float, float] | None) -> ImageSet:
-
         height, width, channels = self.shape
         if given.ndim == 2 and given.shape[1] == math.prod(self.shape):
             planes = given.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)

@@ -23,6 +23,7 @@ from cvlesson.utils.ridge import Scaling
 from cvlesson.utils.value_range import ValueRange
 
 MAX_BYTES = 4 << 30
+_MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, AssertionError, RecursionError)
 
 
 def load_recipe(path: str | PathLike[str], model: str | PathLike[str] | None = None) -> Recipe:
@@ -42,33 +43,29 @@ def load_recipe(path: str | PathLike[str], model: str | PathLike[str] | None = N
                 raise InputError(f"it unpacks to over the limit of {MAX_BYTES >> 30} GiB")
         with np.load(path, allow_pickle=False) as stored:
             recipe = _recipe(json.loads(str(stored["header"])), stored, model)
-        # Arrays that do not fit their steps fail here, and not halfway through the user's images.
-        blank = np.zeros((1, *recipe.shape), np.float32)
-        if recipe.classifier is None or not recipe.mixture:
-            (recipe.predict if recipe.classifier else recipe.transform)(blank, recipe.levels)
-        else:  # a network need not run for that
-            widths = {
-                kind: np.zeros((1, len(scaling.mean)), np.float32) for kind, _, scaling in recipe.mixture.components
-            }
-            recipe.classifier(widths if recipe.mixture.is_stacked else np.hstack(list(widths.values())))
+        _try_out(recipe)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", "write a recipe with sweep --save") from None
     except InputError as error:
         raise error.within(Path(path).name) from None
-    except (
-        BadZipFile,
-        ZlibError,
-        EOFError,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        MemoryError,
-        RecursionError,
-    ):
+    except (BadZipFile, ZlibError, EOFError, MemoryError, *_MISFITS):
         raise InputError(f"{path} is not a recipe, or is damaged", "write one with sweep --save") from None
     recipe.file = str(path)
     return recipe
+
+
+def _try_out(recipe: Recipe) -> None:
+    """Arrays that do not fit together fail here, and not halfway through the user's images."""
+    classifier, blank = recipe.classifier, np.zeros((1, *recipe.shape), np.float32)
+    values: Any = (recipe if classifier is None else recipe.steps_only).transform(blank, recipe.levels)
+    if classifier is None:
+        return
+    if recipe.mixture:  # a network need not run for this
+        views = {kind: own(np.ones((1, len(own.mean)))) for kind, _, own in recipe.mixture.components}
+        values = views if classifier.is_stack else np.hstack(list(views.values()))
+    found = classifier(values)
+    if found.probabilities.shape[1:] != recipe.classes_.shape or not np.isfinite(classifier.batch(found)).all():
+        raise ValueError
 
 
 def _recipe(header: dict[str, Any], stored: Any, model: str | PathLike[str] | None) -> Recipe:
@@ -91,15 +88,8 @@ def _recipe(header: dict[str, Any], stored: Any, model: str | PathLike[str] | No
     facts = bool(header["eight_bit"]), str(header["probe"]), tuple(map(str, header.get("fitted_on", ())))
     later_facts = bool(header.get("any_size")), bool(header.get("planar_rows"))  # version 1 has neither
     mixture = _mixture(header, stored, model) if header.get("features") else None
-    return Recipe(
-        tuple(stages),
-        (height, width, channels),
-        first,
-        *facts,
-        *later_facts,
-        mixture,
-        decoded(header.get("classifier"), stored),
-    )
+    classifier = decoded(header.get("classifier"), stored)
+    return Recipe(tuple(stages), (height, width, channels), first, *facts, *later_facts, mixture, classifier)
 
 
 def _mixture(header: dict[str, Any], stored: Any, place: str | PathLike[str] | None) -> Mixture:
@@ -113,7 +103,6 @@ def _mixture(header: dict[str, Any], stored: Any, place: str | PathLike[str] | N
     components = []
     for entry in header["features"]:
         kind = entry["kind"]
-
         scaling = Scaling(floats(stored[f"features.{kind}.mean"]), float(entry["factor"]), bool(entry.get("is_length")))
         components.append(Component(kind, extractor_of(kind, model, side), scaling))
     return Mixture(tuple(components), model, side)

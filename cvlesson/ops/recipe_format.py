@@ -21,20 +21,8 @@ from cvlesson.utils.version import VERSION
 FORMAT, FORMAT_VERSION = "cvlesson-recipe", 3
 STAGE_ARRAYS = ("mean", "scale", "axes")
 # A stored name and its fields are part of the format.
-_KINDS: tuple[type, ...] = (
-    Classifier,
-    Calibration,
-    Stack,
-    Regression,
-    LazyLearner,
-    Examples,
-    Call,
-    Scaling,
-    PatchFeatures,
-    Reaches,
-    Size,
-    ValueRange,
-)
+_FITS = (Classifier, Calibration, Stack, Regression, LazyLearner, Scaling, PatchFeatures, Reaches)
+_KINDS: tuple[type, ...] = (*_FITS, Examples, Call, Size, ValueRange)
 _TYPES = {kind.__name__: kind for kind in _KINDS}
 
 
@@ -46,15 +34,11 @@ def stored_arrays(recipe: Any) -> dict[str, Any]:
     for number, stage in enumerate(recipe.stages):
         call, projection = stage.call, stage.projection
         header["steps"].append({"step": str(call.pinned), "turns_back": bool(projection and projection.turns_back)})
-        arrays |= {
-            f"{number}.{name}": array for name in STAGE_ARRAYS if (array := getattr(projection, name, None)) is not None
-        }
+        learned = {f"{number}.{name}": getattr(projection, name, None) for name in STAGE_ARRAYS}
+        arrays |= {name: array for name, array in learned.items() if array is not None}
     if mixture := recipe.mixture:
-        header["model"] = mixture.model and {
-            "name": mixture.model.name,
-            "digest": mixture.model.digest,
-            "side": mixture.side,
-        }
+        model = mixture.model
+        header["model"] = model and {"name": model.name, "digest": model.digest, "side": mixture.side}
         header["features"] = [
             {"kind": kind, "factor": own.factor, "is_length": own.is_length} for kind, _, own in mixture.components
         ]
@@ -69,10 +53,8 @@ def _encoded(value: Any, arrays: dict[str, Any]) -> Any:
         arrays[name] = value
         return {"array": name}
     if type(value) in _KINDS:
-        return {
-            "type": type(value).__name__,
-            "fields": {name: _encoded(getattr(value, name), arrays) for name in value.__match_args__},
-        }
+        fields = {name: _encoded(getattr(value, name), arrays) for name in value.__match_args__}
+        return {"type": type(value).__name__, "fields": fields}
     if isinstance(value, Mapping):
         return {"fields": {name: _encoded(each, arrays) for name, each in value.items()}}
     if callable(value):

@@ -56,26 +56,23 @@ def _records(file: Path, encoding: str | None) -> list[dict[str, str]]:
         raise InputError(f"{file.name} holds no decisions", hint)
     records = []
     for line, cells in table.rows(start):
+        where = f"{file.name}, line {line}"
         if any(cells[len(header) :]):
-            raise InputError(
-                f"{file.name}, line {line} has more cells than the header", "put quotes around such a cell"
-            )
-        record = {name: cells[place] for name, place in places.items() if place < len(cells) and cells[place]}
-        record |= {name: whole(record[name]) for name in record.keys() & COLUMNS}
+            raise InputError(f"{where} has more cells than the header", "put quotes around such a cell")
+        record = {name: whole(cells[place]) for name, place in places.items() if place < len(cells)}
+        record = {name: cell for name, cell in record.items() if cell and not NO_VALUE.fullmatch(cell)}
         if cells == header or not record.keys() & COLUMNS:
             continue
         if split := record.get("split"):
             number = UNUSED if split.lower() in ("drop", "dropped") else split_named(split)
             if number is None:
-                raise InputError(
-                    f"{file.name}, line {line}: {split!r} is not a split", f"write {a_few(SPLIT_NAMES, 4)}"
-                )
+                raise InputError(f"{where}: {split!r} is not a split", f"write {a_few(SPLIT_NAMES, 4)}")
             record["split"] = SPLIT_NAMES[number]
         if answer := record.get("reviewed"):
             if answer.lower() not in _ANSWERS:
-                raise InputError(f"{file.name}, line {line}: reviewed cannot be {answer!r}", "write yes or no")
+                raise InputError(f"{where}: reviewed cannot be {answer!r}", "write yes or no")
             record["reviewed"] = _ANSWERS[answer.lower()]
-        records.append({name: cell for name, cell in record.items() if not NO_VALUE.fullmatch(cell)})
+        records.append(record)
     return records
 
 

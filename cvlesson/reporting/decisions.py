@@ -12,25 +12,14 @@ from cvlesson.utils.arrays import TEST, UNUSED, Row
 def decisions_part(dataset: Dataset, choice: Choice | None) -> Part:
     old, parts = dataset.undecided, dataset.split.parts
     assert old and dataset.decisions
-    is_dropped, is_changed = (
-        (parts == UNUSED) & (old.splits != UNUSED),
-        (old.labels != dataset.images.labels) & (parts != UNUSED),
-    )
-    marks = {
-        "relabelled": is_changed & (old.labels >= 0),
-        "labelled": is_changed & (old.labels < 0),
-        "dropped": is_dropped,
-    }
-    marks |= {"dropped_from_test": is_dropped & (old.splits == TEST), "reviewed": dataset.reviewed}
+    is_dropped = (parts == UNUSED) & (old.splits != UNUSED)
+    is_changed = (old.labels != dataset.images.labels) & (parts != UNUSED)
+    marks = {"relabelled": is_changed & (old.labels >= 0), "labelled": is_changed & (old.labels < 0)}
+    marks |= {"dropped": is_dropped, "dropped_from_test": is_dropped & (old.splits == TEST)}
     row: Row = {name: int(marked.sum()) for name, marked in marks.items()}
-    row |= {"unmatched": len(dataset.decisions.unmatched)} | dict.fromkeys(
-        ("before", "after", "delta", "low", "high", "verdict")
-    )
-    points = [
-        filled(
-            "{reviewed:,} reviewed, {relabelled:,} relabelled, {labelled:,} newly labelled, {dropped:,} dropped.", row
-        )
-    ]
+    row |= {"reviewed": int(dataset.reviewed.sum()), "unmatched": len(dataset.decisions.unmatched)}
+    row |= dict.fromkeys(("before", "after", "delta", "low", "high", "verdict"))
+    points = ["{reviewed:,} reviewed, {relabelled:,} relabelled, {labelled:,} newly labelled, {dropped:,} dropped."]
     if choice and (is_changed | is_dropped).any():
         before, after = choice.without_decisions(dataset), choice.headline[0]
         row |= {"before": before.comparable.score, "after": after.comparable.score}
@@ -38,11 +27,6 @@ def decisions_part(dataset: Dataset, choice: Choice | None) -> Part:
         change = wording.change_in_words(row, "one trained without them")
         points.append(f"On the same test images and labels, the classifier with your decisions: {change}.")
         if row["dropped_from_test"]:
-            points.append(
-                filled("Neither is scored on the {dropped_from_test:image} dropped from test, which is no gain.", row)
-            )
-    return Part(
-        "decisions",
-        [Table("decisions", "What the decisions changed", [row], formats=wording.SIGNED, detail=True)],
-        points,
-    )
+            points.append("Both leave out the {dropped_from_test:image} dropped from test, so that is no gain.")
+    table = Table("decisions", "What the decisions changed", [row], formats=wording.SIGNED, detail=True)
+    return Part("decisions", [table], [filled(point, row) for point in points])

@@ -27,7 +27,8 @@ def predictions_part(dataset: Dataset, found: Predicted) -> Part:
     if found.outcome:
         columns["label"] = np.array([*images.classes, None], object)[images.labels]
     rows, formats = table_rows(columns), dict.fromkeys(("confidence", "unfamiliarity"), ".2f")
-    brief = [rows[row] for row in np.argsort(columns["confidence"], kind="stable")]
+    least_sure = (rows[row] for row in np.argsort(columns["confidence"], kind="stable"))
+    brief = [wording.without(row, "runner_up", "unfamiliarity", "label") for row in least_sure]
     caption = "Least sure first. Confidence is the probability that the class is right."
     counts: Row = {"images": len(images), "expected_accuracy": batch.accuracy, "low": batch.low, "high": batch.high}
     counts |= {

@@ -16,12 +16,12 @@ from cvlesson.selection.advice import LEAST_LOSS, InputAdvice
 from cvlesson.selection.candidates import first_best
 from cvlesson.selection.sweep import Choice, Comparison, Swept
 from cvlesson.utils.arrays import TRAIN, Cell, Row
-from cvlesson.utils.errors import Note, a_few
+from cvlesson.utils.errors import Note
 from cvlesson.utils.ridge import EXACT_ROWS, LANDMARKS
 
 _FIT_WORDS = {"stretch": "stretched to fit", "crop": "centre-cropped", "pad": "padded"}
 
-_SEEN_BY = {"hog": "edges", "strokes": "strokes", "colour": "colour", "mobilenet": "a second network, MobileNet"}
+_SEEN_BY = {"hog": "edges", "strokes": "strokes", "colour": "colour", "mobilenet": "MobileNet"}
 _WORTH_A_MENTION = 0.02  # the gain on validation from steps that the winner does not need
 
 
@@ -30,10 +30,8 @@ def comparison_part(dataset: Dataset, study: Comparison) -> Part:
     has_threshold = any(row["chosen_threshold"] is not None for row in rows)
     brief = None if has_threshold else [wording.without(row, "chosen_threshold") for row in rows]
     title = f"Test {'balanced ' * dataset.balanced}accuracy of each classifier"
-    first, outcomes = (
-        next(iter(study.representations)),
-        {c: [each.outcome for each in own] for c, own in study.tested.items()},
-    )
+    first = next(iter(study.representations))
+    outcomes = {cell: [each.outcome for each in own] for cell, own in study.tested.items()}
     pairs = [cell for cell in outcomes if cell[0] != first]
     judged = wording.judged([stats.difference(outcomes[name, probe], outcomes[first, probe]) for name, probe in pairs])
     differences: list[Row] = [{"repr": n, "probe": p, **row} for (n, p), row in zip(pairs, judged, strict=True)]
@@ -110,13 +108,17 @@ def _choice(choice: Choice, gain: Row | None) -> str:
     if trial.probe.name == "stack" and not trial.steps:
         shares = Counter[str]()
         for row in _views(choice).rows:
-            shares[str(row["sees"])] += row["weight"]  # type: ignore[assignment, operator]
-        listed = [f"{sees} ({share:.0%})" for sees, share in shares.most_common() if share >= 0.1]
-        return f"The classifier relies on {a_few(listed, 4)}."
+            shares[_sees(str(row["view"]))] += row["weight"]  # type: ignore[assignment, operator]
+        *first, last = (f"{share:.0%} on {sees}" for sees, share in shares.most_common() if share >= 0.1)
+        return f"The classifier relies {', '.join(first)}{' and ' * bool(first)}{last}."
     sentence = f"Use the pipeline {trial.pipeline.text} with the classifier {trial.probe.named}"
     if gain and baseline and baseline.trial.probe.name == trial.probe.name:
         return f"{sentence}: on test {wording.change_in_words(gain, 'the images as they are')}."
     return f"{sentence}." if choice.study.pipelines else f"{sentence}: no step that was tried did clearly better."
+
+
+def _sees(view: str) -> str:
+    return _SEEN_BY.get(view.partition("@")[0], "the pretrained network")
 
 
 def _views(choice: Choice) -> Table:
@@ -124,8 +126,7 @@ def _views(choice: Choice) -> Table:
     assert isinstance(stack, Stack)
     rows: list[Row] = []
     for view, weight in sorted(stack.weights.items(), key=lambda item: -item[1]):
-        name, _, side = view.partition("@")
-        sees = _SEEN_BY.get(name, "the pretrained network") + f" at {side} pixels" * bool(side)
+        sees = _sees(view) + f" at {view.partition('@')[2]} pixels" * ("@" in view)
         rows.append({"view": view, "sees": sees, "weight": weight / sum(stack.weights.values())})
     caption = "Each view has a classifier of its own. The weights are those that predict held-out images best."
     return Table("views", "What the classifier relies on", rows, caption, {"weight": ".0%"})
@@ -152,22 +153,14 @@ def _advice_table(advice: InputAdvice) -> Table:
         f"With the network frozen, by cross-validation on {advice.images:,} non-test images; read the differences, "
         "not the scores. Each is against the advised choice."
     )
-    return Table(
-        "advice",
-        "Input for fine-tuning",
-        rows,
-        caption,
-        wording.SIGNED,
-        headers={"question": "setting", "choice": "value"},
-    )
+    headers = {"question": "setting", "choice": "value"}
+    return Table("advice", "Input for fine-tuning", rows, caption, wording.SIGNED, headers=headers)
 
 
 def _advice(advice: InputAdvice) -> list[str]:
     how = f", {_FIT_WORDS[advice.fit]}" if len(advice.tried["fit"][1]) > 1 else ""
-    points, colours = (
-        [f"To fine-tune a network, give it {advice.size.width}x{advice.size.height} pixels{how}."],
-        advice.tried["colour"][1],
-    )
+    points = [f"To fine-tune a network, give it {advice.size.width}x{advice.size.height} pixels{how}."]
+    colours = advice.tried["colour"][1]
     if "grey" in colours and is_worse(colours["grey"], colours["colour"], LEAST_LOSS):
         loss = stats.difference([colours["grey"]], [colours["colour"]])
         points.append(f"Keep the colour: without it the score changes by {wording.points(loss)}.")

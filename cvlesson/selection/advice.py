@@ -56,10 +56,7 @@ def input_advice(dataset: Dataset) -> InputAdvice | None:
     best = max(fits.values(), key=lambda each: each.score)
     fit = next(choice for choice, own in fits.items() if not is_worse(own, best, LEAST_LOSS))
     side, by_side = dataset.resolution
-    size, sizes = (
-        Size(side, side) if side else model.best.size,
-        {each or model.best.size.width: own for each, own in by_side.items()},
-    )
-    return InputAdvice(
-        size, fit, {"size": (size.width, sizes), "fit": (fit, fits), "colour": ("colour", colours)}, len(images)
-    )
+    size = Size(side, side) if side else model.best.size
+    sizes = {each or model.best.size.width: own for each, own in by_side.items()}
+    tried = {"size": (size.width, sizes), "fit": (fit, fits), "colour": ("colour", colours)}
+    return InputAdvice(size, fit, tried, len(images))

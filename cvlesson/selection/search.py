@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from cvlesson.data.split import Fold
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.evaluation.evaluator import Evaluator
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.evaluation.resolution import stack_trial
 from cvlesson.evaluation.stats import is_worse
@@ -32,7 +31,6 @@ class Search(NamedTuple):
     scored: list[Scored]
     winner: Scored
     baseline: Trial | None  # something simpler, to test the winner against; None where nothing is
-    evaluator: Evaluator  # that fits the winner
     folds: tuple[Fold, ...] = ()  # that it chose on
 
 
@@ -41,7 +39,7 @@ def search(dataset: Dataset, probes: Sequence[Call]) -> Search:
     if dataset.model and not probes:
         side, outcomes = dataset.resolution
         sizes = {each: Scored(stack_trial(each), outcome, "sizing") for each, outcome in outcomes.items()}
-        return Search(list(sizes.values()), sizes[side], Trial(Pipeline.of(()), _HANDCRAFTED), dataset.whole_evaluator)
+        return Search(list(sizes.values()), sizes[side], Trial(Pipeline.of(()), _HANDCRAFTED))
     stages = _Stages(dataset, is_free=bool(probes))
     # Each step tried with a network would cost a pass over the images, so such probes get them as they are.
     on_pixels = [probe for probe in probes if not probe.operation.takes_originals]
@@ -56,7 +54,7 @@ def search(dataset: Dataset, probes: Sequence[Call]) -> Search:
     if not trial.probe.operation.takes_originals and trial.pipeline != stages.raw:  # the winner without its steps
         plain = [each for each in scored if each.trial.pipeline == stages.raw and each.trial.threshold is not None]
         baseline = first_best(plain).trial if plain else Trial(stages.raw, trial.probe)
-    return Search(scored, winner, baseline, dataset.evaluator, stages.evaluator.choosing)
+    return Search(scored, winner, baseline, stages.evaluator.choosing)
 
 
 class _Stages:

@@ -12,6 +12,7 @@ from cvlesson.data.split import Fold
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.calibration import calibrated
 from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.evaluator import Evaluator
 from cvlesson.evaluation.fitting import Fitter, Trial
 from cvlesson.evaluation.outcome import Outcome
 from cvlesson.ops.recipe import Pipeline, Recipe
@@ -100,10 +101,10 @@ class Sweep(NamedTuple):
     def measure(self, dataset: Dataset) -> Swept:
         if self.pipelines:
             scored = validated(dataset.evaluator, candidates(dataset, self.pipelines, self.probes))
-            winner, baseline, evaluator, folds = first_best(scored), None, dataset.evaluator, dataset.evaluator.choosing
+            winner, baseline, folds = first_best(scored), None, dataset.evaluator.choosing
         else:
-            scored, winner, baseline, evaluator, folds = search(dataset, self.probes)
-        tests = evaluator.test([winner.trial, baseline] if baseline else [winner.trial])
+            scored, winner, baseline, folds = search(dataset, self.probes)
+        tests = self._evaluator(dataset).test([winner.trial, baseline] if baseline else [winner.trial])
         places: dict[Place, Scored] = {}
         for each in scored:
             name = (each.trial.pipeline.text, each.trial.probe_name)
@@ -113,12 +114,15 @@ class Sweep(NamedTuple):
 
     def conclude(self, dataset: Dataset, repeats: Sequence[Swept]) -> Choice:
         shown = dataset.typical(repeats, lambda repeat: repeat.chosen)
-        is_stack = dataset.model is not None and not (self.pipelines or self.probes)
-        choice = Choice(self, repeats, shown, (dataset.whole_evaluator if is_stack else dataset.evaluator).fitter)
+        choice = Choice(self, repeats, shown, self._evaluator(dataset).fitter)
         if self.pipelines or not stats.beats_chance(choice.headline):
             return choice
-        return replace(
-            choice,
-            curve=learning_curve(choice.fitter, choice.trial),
-            advice=input_advice(dataset) if is_stack else None,
-        )
+        advice = input_advice(dataset) if dataset.model and not self.probes else None
+        return replace(choice, curve=learning_curve(choice.fitter, choice.trial), advice=advice)
+
+    def _evaluator(self, dataset: Dataset) -> Evaluator:
+        """That fits the winner. The stack learns from the validation images too, and again when given as a recipe."""
+        is_whole = dataset.model is not None and not (self.pipelines or self.probes)
+        if len(self.pipelines) == 1 and (saved := self.pipelines[0].fitted) and saved.classifier:
+            is_whole = bool(np.isin(dataset.split.part(VALIDATION).digests, saved.classifier.trained_on).all())
+        return dataset.whole_evaluator if is_whole else dataset.evaluator

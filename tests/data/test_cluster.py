@@ -80,6 +80,11 @@ def test_a_cluster_gives_the_same_bytes_with_no_shared_disk_and_when_a_worker_di
     before = sum(executed(client))
     assert cli(*line, "--cluster", address).stdout == cli(*line).stdout
     assert sum(executed(client)) > before + 90 / 16
+    stack = "sweep --data photos --model tiny.onnx --save recipe.npz --force"
+    for line in (f"{each} --cache none --format json" for each in (stack, "predict recipe.npz --data photos")):
+        before = sum(executed(client))
+        assert cli(line, "--cluster", address).stdout == cli(line).stdout
+        assert sum(executed(client)) > before
 
     line = "sweep --repeats 150 --format json"
     command = started(cli, client, line, "--cluster", address)

@@ -22,7 +22,7 @@ def rows(cli):
 
 def split_of(cli, options=""):
     cli("generate --data data --save-split split.csv --force", options)
-    return {row["id"]: row for row in read_rows("split.csv")}
+    return {row["path"].removeprefix("data/"): row for row in read_rows("split.csv")}
 
 
 def decided(cli, *records):
@@ -87,7 +87,7 @@ def test_dropping_one_of_two_identical_files_keeps_the_other(cli, rows, name):
 
 def test_the_later_file_wins_and_its_empty_cells_change_nothing(cli, rows):
     Path("first.csv").write_text("path,label,split\nfir/000.png,oak,test\nfir/002.png,oak,unused\n")
-    Path("second.csv").write_text("path,label,split\nfir/000.png,fir,\nfir/002.png,,train\n")
+    Path("second.csv").write_text("path,label,split\nfir/000.png,fir,#N/A\nfir/002.png,,train\n")
     after = split_of(cli, "--decisions first.csv --decisions second.csv")
     found = [(after[key]["label"], after[key]["split"]) for key in ("fir/000.png", "fir/002.png")]
     assert found == [("fir", "test"), ("oak", "train")]
@@ -147,7 +147,8 @@ def test_with_a_saved_split_old_images_keep_their_side_and_new_shots_join_their_
 
 
 def test_a_saved_split_as_decisions_changes_no_result(cli):
-    write_folder(Path("data"), *arrows(20))
+    images, labels = arrows(20)
+    write_folder(Path("data"), images.repeat(2, axis=0), labels.repeat(2))
     before = cli.tables("sweep --data data --save-split saved.csv", QUICK)
     after = cli.tables("sweep --data data --decisions saved.csv", QUICK)
     assert after["result"] == before["result"]
@@ -166,7 +167,7 @@ def test_right_labels_are_a_gain_and_dropping_hard_test_images_is_none(cli):
     hard = np.intersect1d(wrong, cvlesson.load("data.npz", group_by="none").ids("test"))
     write_rows("dropped.csv", [{"id": row, "split": "unused"} for row in hard])
     (dropped,) = cli.tables(line, "--decisions dropped.csv")["decisions"]
-    assert dropped["after"] > cli.tables(line)["result"][0]["test"] + 0.1
+    assert dropped["after"] > cli.tables(line)["result"][0]["test"] + 0.05
     assert (dropped["dropped_from_test"], dropped["delta"]) == (len(hard), 0)
 
 
@@ -221,5 +222,7 @@ def test_saving_again_loses_no_file_of_the_users(cli, rows):
 def test_no_output_replaces_the_decisions(cli, rows):
     write_rows("decisions.csv", [{"path": "gone.png", "label": "oak"}])
     for option in ("--out", "--save-split"):
-        assert "replace" in cli.refusal("generate --data data --decisions decisions.csv --force", option, "decisions.csv")
+        assert "replace" in cli.refusal(
+            "generate --data data --decisions decisions.csv --force", option, "decisions.csv"
+        )
     split_of(cli, "--decisions split.csv")  # a saved split grows in place

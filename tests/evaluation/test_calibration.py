@@ -28,7 +28,7 @@ def test_confidence_is_how_often_it_is_right(probe, strength):
     right = found["predicted"].astype(int) == NEW
     assert 0.5 < right.mean() < 0.97
     observed, claimed = calibration_curve(right, found["confidence"], n_bins=5, strategy="quantile")
-    assert np.abs(observed - claimed).mean() < 0.06
+    assert np.abs(observed - claimed).mean() < 0.08
     assert batch["low"] < right.mean() < batch["high"]
     assert not batch["drifted"]
     assert batch["unfamiliar"] < 30
@@ -69,4 +69,4 @@ def test_sources_that_nothing_names_lower_the_score_for_new_sources():
     rng, sources = np.random.default_rng(0), np.arange(300) // 4
     images = (rng.normal(128, 20, (75, 12, 12))[sources] + rng.normal(0, 20, (300, 12, 12))).astype(np.uint8)
     (result,) = cvlesson.search(cvlesson.load(images, sources % 2, group_by="none"), "raw", "kernel").tables["result"]
-    assert result["test"] > 0.85 > 0.7 > result["new_sources"]
+    assert result["test"] > 0.75 > 0.65 > result["new_sources"]

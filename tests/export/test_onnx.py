@@ -72,6 +72,12 @@ def test_every_probe_agrees_with_predict(tmp_path, probe, colour):
     assert_agrees(cvlesson.search(data, "raw", probe), new_images(colour=colour), tmp_path, 0.03)
 
 
+def test_so_does_a_probe_on_the_features_of_a_saved_recipe(tmp_path):
+    data = data_of()
+    answer = cvlesson.search(data, cvlesson.search(data, "raw", "stack").recipe, "linear")
+    assert_agrees(answer, new_images(), tmp_path, 0.03)
+
+
 def test_the_lessons_winner_agrees_with_predict(tmp_path):
     answer = cvlesson.search(cvlesson.load_lesson())
     assert_agrees(answer, list(answer.data.part("test")[0][:30].repeat(3, axis=3)), tmp_path)

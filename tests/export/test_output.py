@@ -1,6 +1,7 @@
 """Nothing of the user's is lost, and a run's outputs appear together or not at all."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -60,8 +61,13 @@ def test_force_deletes_only_what_was_written_and_is_unchanged(change):
     change()
     before = contents()
     with pytest.raises(InputError):
-        write("out")
+        write("out", option="--out")
     assert contents() == before
+
+    theirs = {held for name, held in before.items() if name != "out/.cvlesson"} - {b"old"}
+    with suppress(InputError):  # a folder of --save is shared with the user
+        write("out")
+    assert theirs <= set(contents().values())
 
 
 def test_a_file_added_during_the_work_is_safe_too():

@@ -36,7 +36,7 @@ def photos(tmp_path, monkeypatch):
 
 
 def with_split(output, images):
-    write_split(output, replace(images, splits=SPLITS), {1: "=blurry"})
+    write_split(output, replace(images, splits=SPLITS), ["", "=blurry", "", "", "", ""], np.zeros(6, bool))
 
 
 def saved(name, images, write=with_split, inputs=()):
@@ -59,10 +59,10 @@ def labels(images):
 def test_a_saved_split_lists_the_originals_and_reads_back(photos, name):
     back = saved(name, photos)
     assert [back.path(row).resolve() for row in range(6)] == [photos.path(row).resolve() for row in range(6)]
-    assert labels(back) == labels(photos) and not back.columns
+    assert labels(back) == labels(photos) and set(back.columns) <= {"digest", "reviewed"}
     assert back.splits.tolist() == SPLITS.tolist() and back.groups.tolist() == [0, 1, 2, 3, 4, 4]
     header, *rows = csv.reader(Path(name if "." in name else "ready/split.csv").read_text("utf-8").splitlines())
-    assert header == ["path", "label", "split", "group", "issue"] and rows[1][4] == "'=blurry"
+    assert header == ["path", "label", "split", "group", "issue", "digest", "reviewed"] and rows[1][4] == "'=blurry"
     assert not any(cell.startswith("=") for row in rows for cell in row)
 
 

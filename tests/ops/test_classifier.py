@@ -57,7 +57,10 @@ def test_every_probe_predicts_the_test_images_as_it_did_when_it_was_scored(sets,
 @pytest.mark.parametrize("name", ["photos", "small", "lesson"])
 def test_so_does_the_winner_of_the_automatic_search(sets, tmp_path, name):
     data = loaded(sets, name)
-    assert_predicts_as_scored(cvlesson.search(data), sets.get(name, data), tmp_path / "recipe.npz")
+    answer = cvlesson.search(data)
+    assert_predicts_as_scored(answer, sets.get(name, data), tmp_path / "recipe.npz")
+    again, images = cvlesson.search(data, answer.recipe), data.part("test")[0]
+    np.testing.assert_allclose(again.recipe.predict_proba(images), answer.recipe.predict_proba(images), atol=0.01)
 
 
 @pytest.mark.parametrize("second", [(), "linear", "nearest", "pretrained"])
@@ -66,6 +69,7 @@ def test_so_does_a_classifier_that_is_trained_on_a_saved_recipe(sets, tmp_path, 
     data = loaded(sets, "photos")
     answer = cvlesson.search(data, cvlesson.search(data, "gray", first).recipe, second)
     assert_predicts_as_scored(answer, sets["photos"], tmp_path / "recipe.npz")
+    assert cvlesson.search(data, answer.recipe).tables["result"][0]["test"] == answer.tables["result"][0]["test"]
 
 
 def test_probabilities_are_the_same_from_files_arrays_and_one_image_at_a_time(sets):

@@ -56,7 +56,7 @@ def test_a_recipe_names_its_model_finds_it_elsewhere_and_refuses_another(cli, ph
     model = sweep()["run"]["model"]
     with np.load("recipe.npz") as stored:
         header = json.loads(str(stored["header"]))
-    assert (header["version"], header["model"]) == (2, model | {"side": 0})
+    assert (header["version"], header["model"]) == (3, model | {"side": 0})
 
     Path("tiny.onnx").rename("moved.onnx")
     apply = ("normalize --recipe recipe.npz --out ready.npz --data", photos)

@@ -161,7 +161,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, arrays: header.update(version=3), "version is 3"),
+        (lambda header, arrays: header.update(version=4), "version is 4"),
         (lambda header, arrays: header.update(shape=[10**6, 10**6, 3]), "damaged"),
         (lambda header, arrays: header["steps"][0].update(step="sharpen"), "unknown step"),
         (lambda header, arrays: arrays.pop("0.mean"), "damaged"),

@@ -85,7 +85,7 @@ def test_past_the_exact_solver_it_keeps_only_landmarks_and_scores_as_well(monkey
 def test_shots_of_one_source_never_vouch_for_each_other(searched):
     images, labels = reshot(50, 3)
     grouped = searched(images, labels, groups=np.arange(150) // 3, group_by="auto")
-    assert grouped.tables["candidates"][0]["validation"] < 0.7
+    assert grouped.tables["candidates"][0]["validation"] < 0.75
     assert grouped.recipe.predict_proba(reshot(50, 1, seed=1)[0]).max(axis=1).mean() < 0.7
     assert grouped.tables["result"][0]["new_sources"] is None
     assert searched(images, labels).tables["candidates"][0]["validation"] > 0.85

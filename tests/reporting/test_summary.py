@@ -105,8 +105,9 @@ def test_a_missing_network_comes_first_and_then_the_worst_problem(cli, tmp_path)
     offline = {"HF_HUB_OFFLINE": "1"} | dict.fromkeys(("HF_HOME", "HF_HUB_CACHE", "HF_ASSETS_CACHE"), str(tmp_path))
     found = json.loads(cli.process("show --data set.npz --model auto --format json", env=offline).stdout)
     (warning,) = [note["text"] for note in found["notes"] if note["code"] == "no-network"]
-    assert [problem["code"] for problem in found["problems"]] == ["leak", "quality"]
-    assert found["summary"][:3] == [warning, *(f"{each['text']} {each['action']}" for each in found["problems"])]
+    assert [problem["code"] for problem in found["problems"] if problem["code"] != "review"] == ["leak", "quality"]
+    first = [warning, *(f"{each['text']} {each['action']}" for each in found["problems"])]
+    assert found["summary"][: len(first)] == first
 
 
 def test_a_report_fits_one_screen_and_says_the_same_everywhere(cli):
@@ -135,7 +136,7 @@ def test_a_whole_report_with_the_default_network_saves_its_page_and_its_choices(
     tables = found["tables"]
     assert found["run"]["model"]["name"] == "dinov2-small"
     assert "no-network" not in codes(found)
-    assert tables["result"][0]["probe"].startswith("pretrained")
+    assert tables["result"][0]["probe"] == "stack"
     assert tables["result"][0]["test"] > 0.8
     assert all(tables[name] for name in ("advice", "policy", "labels", "label_noise", "shortcuts"))
 

@@ -30,7 +30,7 @@ def test_the_default_network_wins_on_real_photographs_and_a_second_run_embeds_no
     first = cli.json(line)
     (result,) = first["tables"]["result"]
     assert first["run"]["model"]["name"] == "dinov2-small"
-    assert result["probe"].startswith("pretrained")
+    assert result["probe"] == "stack"
     assert result["test"] > 0.9
     monkeypatch.setattr("onnxruntime.InferenceSession.run", None)
     assert cli.json(line) == first
@@ -50,19 +50,21 @@ def test_advice_finds_that_colour_and_the_edges_of_the_frame_carry_the_label(tin
     images[labels == 0, :, :25, 0] += 60  # as bright as the other class, by the weights of luma
     images[labels == 1, :, :25, 1] += 31
     answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model=tiny))
-    assert advised(answer) == {"size": "56", "fit": "stretch", "colour": "colour"}
+    assert advised(answer) == {"fit": "stretch", "colour": "colour"}
     assert {row["choice"]: row["score"] for row in answer.tables["advice"]}["crop"] < 0.7
     assert {row["choice"]: row["high"] for row in answer.tables["advice"]}["grey"] < 0
-    assert any("56x56" in sentence for sentence in answer.summary)
+    assert any("224x224" in sentence for sentence in answer.summary)
     assert any("colour" in sentence.lower() and "points" in sentence for sentence in answer.summary)
 
 
-def test_advice_asks_for_more_pixels_where_the_label_is_fine_detail(tiny):
-    labels = np.arange(60) % 2
-    stripes = (np.arange(224) // 2 % 2 * 80).astype(np.uint8)  # gone at a quarter of the size
-    images = noise(60, 224, 224, 1) + np.where(labels[:, None, None, None], stripes[:, None], stripes[:, None, None])
-    answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model=tiny))
-    assert advised(answer) == {"size": "112"}
+@pytest.mark.network
+def test_the_classifier_and_the_advice_take_more_pixels_where_the_label_is_fine_detail():
+    labels = np.arange(30) % 2
+    stripes = (np.arange(224) % 2 * 80).astype(np.uint8)  # gone at half the size
+    images = noise(30, 224, 224, 1) + np.where(labels[:, None, None, None], stripes[:, None], stripes[:, None, None])
+    answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model="auto"))
+    assert advised(answer) == {"size": "224"}
+    assert [answer.tables["result"][0][name] for name in ("probe", "test")] == ["stack:224", 1]
 
 
 def test_labels_that_cannot_be_learned_get_no_advice_and_no_gain():

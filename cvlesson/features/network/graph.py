@@ -73,6 +73,5 @@ class Graph:
 
         self.add("Concat", *(self.add("Flatten", view) for view in views), axis=1)
         given = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [1, 3, None, None])
-        return self.model(
-            given, helper.make_tensor_value_info("features", TensorProto.FLOAT, [1, None]), RUNTIME_DOMAIN
-        ).SerializeToString()
+        output = helper.make_tensor_value_info("features", TensorProto.FLOAT, [1, None])
+        return self.model(given, output, RUNTIME_DOMAIN).SerializeToString()
