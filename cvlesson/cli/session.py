@@ -17,7 +17,7 @@ from rich.console import Console
 from cvlesson import api
 from cvlesson.api.loading import load_unlabelled
 from cvlesson.cli.options import GATES, READING, SPLITTING, TABLES, Options
-from cvlesson.export.output import Output, Outputs, replaces_input
+from cvlesson.export.output import Output, Outputs, may_be_data, replaces_input
 from cvlesson.render import terminal, text
 from cvlesson.render.blocks import Report, Section, Table
 from cvlesson.render.formatting import printable
@@ -68,7 +68,8 @@ class Session:
     def output(self, path: Path | None, option: str, *suffixes: str) -> Output | None:
         if path is None:
             return None
-        if option == "--out" and path.resolve() in map(Path.resolve, self.options.decisions or ()):
+        is_read = path.is_file() and path.resolve() in map(Path.resolve, self.options.decisions or ())
+        if is_read and (option == "--out" or may_be_data(path)):
             raise replaces_input(path)
         self._written.append(path)
         return self.outputs.add(path, option, suffixes)

@@ -141,7 +141,7 @@ class Outputs:
                 continue
             if source.is_relative_to(target) or (target.exists() and target.samefile(source)):
                 raise replaces_input(output.path)
-            if target.is_relative_to(source) and target.is_file() and _may_be_data(target):
+            if target.is_relative_to(source) and target.is_file() and may_be_data(target):
                 raise replaces_input(output.path)
 
     def _check_replaceable(self, output: Output) -> None:
@@ -168,7 +168,7 @@ def _check_writable(output: Output) -> None:
         raise InputError(f"cannot write in {place}", "name another place")
 
 
-def _may_be_data(file: Path) -> bool:
+def may_be_data(file: Path) -> bool:
     """Inside the data, a recipe or a saved split may replace only another of its kind."""
     from zipfile import ZipFile, is_zipfile
 

@@ -4,8 +4,7 @@ import json
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
-from zlib import error as ZlibError
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from cvlesson.utils.ridge import Scaling
 from cvlesson.utils.value_range import ValueRange
 
 MAX_BYTES = 4 << 30
-_MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, AssertionError, RecursionError)
 
 
 def load_recipe(path: str | PathLike[str], model: str | PathLike[str] | None = None) -> Recipe:
@@ -48,8 +46,8 @@ def load_recipe(path: str | PathLike[str], model: str | PathLike[str] | None = N
         raise InputError(f"cannot read {path}: {error.strerror}", "write a recipe with sweep --save") from None
     except InputError as error:
         raise error.within(Path(path).name) from None
-    except (BadZipFile, ZlibError, EOFError, MemoryError, *_MISFITS):
-        raise InputError(f"{path} is not a recipe, or is damaged", "write one with sweep --save") from None
+    except Exception as error:  # parts that do not fit can fail in any library
+        raise InputError(f"{path} is not a recipe, or is damaged", "write one with sweep --save") from error
     recipe.file = str(path)
     return recipe
 
