@@ -16,7 +16,7 @@ from cvlesson.reporting.checks import part_of
 from cvlesson.reporting.compose import compose
 from cvlesson.reporting.gates import with_gates
 from cvlesson.reporting.predictions import predictions_part
-from cvlesson.utils.arrays import TEST, UNUSED
+from cvlesson.utils.arrays import TEST, UNUSED, as_batch
 from cvlesson.utils.errors import InputError
 
 
@@ -35,6 +35,7 @@ def predict(
     """
     recipe, gates = recipe if isinstance(recipe, Recipe) else load_recipe(recipe), gates_of("predict", settings)
     classes = tuple(recipe.classes_.tolist())
+    data = as_batch(data) if getattr(data, "ndim", 0) == 3 else data  # one colour image is no batch of thin ones
     data = data if isinstance(data, Data) else load_unlabelled(data, skip_unreadable=True)
     dataset, given = data.dataset, data.dataset.split.given
     wanted = dataset.split.parts == TEST if data.is_lesson else np.ones(len(dataset.images), bool)

@@ -58,12 +58,8 @@ def prepare(
         notes += _size_notes(split.images, sizes)
     drawn, split = split.parts, split.pinned(decisions.parts) if decisions else split
     images = replace(split.images, labels=images.labels, classes=images.classes)
-    undecided = replace(
-        images,
-        labels=undecided.labels,
-        classes=undecided.classes,
-        splits=np.where(split.parts == UNUSED, drawn, split.parts),
-    )
+    undropped = np.where(split.parts == UNUSED, drawn, split.parts)
+    undecided = replace(images, labels=undecided.labels, classes=undecided.classes, splits=undropped)
 
     notes += _class_notes(images, split.parts)
     balanced = metric == "balanced" if metric else _is_imbalanced(images, split.parts, split.is_given)
@@ -91,9 +87,8 @@ def _decided(
 ) -> tuple[ImageSet, ImageSet, Decisions | None, list[Note]]:
     """The images with the decided labels, and with their own. A saved split that is the data says who was reviewed."""
     columns, notes = dict(loaded.images.columns), list(loaded.notes)
-    reviewed = (
-        np.where(columns.pop("reviewed", "") == "yes", "yes", "") if columns.pop("digest", None) is not None else ""
-    )
+    is_saved_split = columns.pop("digest", None) is not None
+    reviewed = np.where(is_saved_split and columns.pop("reviewed", "") == "yes", "yes", "")
     images = replace(loaded.images, columns=columns)
     if not decisions and not np.any(reviewed != ""):
         return images, images, None, notes
@@ -184,8 +179,9 @@ def _class_notes(images: ImageSet, splits: Array) -> list[Note]:
     notes = []
     for split in (TRAIN, VALIDATION, TEST):
         present = np.bincount(images.labels[splits == split], minlength=len(images.classes)) > 0
-        if split == TEST and not present.any():
-            raise InputError("the decisions leave no test image", "give some the split test, or clear that column")
+        name = SPLIT_NAMES[split]
+        if split != VALIDATION and not present.any():
+            raise InputError(f"the decisions leave no image in {name}", "give some that split, or clear the column")
         if split == TRAIN and present.sum() < 2:
             raise InputError(
                 f"the training split holds only the class {images.classes[present.argmax()]}",
@@ -194,10 +190,8 @@ def _class_notes(images: ImageSet, splits: Array) -> list[Note]:
         in_use = np.bincount(images.labels[splits != UNUSED], minlength=len(images.classes)) > 0
         missing = [images.classes[label] for label in np.flatnonzero(in_use & ~present)]
         if missing and present.any():
-            effect = ("no classifier can predict", "choices made on it take no account of", "scores say nothing of")[
-                split
-            ]
-            text = f"The {SPLIT_NAMES[split]} split has no image of {a_few(missing)}, which {effect}."
+            effects = ("no classifier can predict", "choices made on it take no account of", "scores say nothing of")
+            text = f"The {name} split has no image of {a_few(missing)}, which {effects[split]}."
             notes.append(Note("warning", "missing-class", text))
     return notes
 

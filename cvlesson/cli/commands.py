@@ -13,6 +13,7 @@ from cvlesson.cli.options import SPLITTING, Probes, Reprs, SavedSplit, Tries, op
 from cvlesson.cli.session import Session
 from cvlesson.export.code import as_code
 from cvlesson.export.output import FOLDER, Output
+from cvlesson.lesson import blocks
 from cvlesson.utils.arrays import TEST
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.quoting import command_line
@@ -213,7 +214,8 @@ def predict(
     """
     page, options = session.output(out, "--out", ".html", ".md"), session.options
     recipe = api.load_recipe(source, options.model)
-    recipe.classes_  # noqa: B018  (an older recipe is refused before any image is read)
+    if tuple(recipe.classes_) != blocks.CLASSES and not options.data:  # an older recipe is refused here too
+        raise InputError("predict needs images to classify", "name them with --data PATH")
     if options.data:
         session.refuse("predicting, which makes no split", "split")
     data = session.load_unlabelled(skip_unreadable=True) if options.data else session.load()

@@ -23,7 +23,7 @@ class Predicted(NamedTuple):
 
     @staticmethod
     def of(recipe: Recipe, images: ImageSet, reviewed: Array, *, balanced: bool) -> Predicted:
-        predictions, classifier = recipe.predictions(images), recipe.classifier
+        predictions, classifier = recipe.predictions(recipe.checked(images)), recipe.classifier
         assert classifier
         numbers = {name: number for number, name in enumerate(classifier.classes)}
         truth = np.array([*(numbers.get(name, -1) for name in images.classes), -1])[images.labels]

@@ -1,7 +1,7 @@
 """A pipeline of steps, and a recipe: those steps fitted, and ready for new images."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -196,25 +196,28 @@ class Recipe(FrozenTransformer):
         Example:
             >>> load_recipe("recipe.npz").predict_proba("new/1.jpg").max()
         """
-        listed: Any = [images] if isinstance(images, str | PathLike) else images
+        listed: Any = list(images) if isinstance(images, Iterator) else images
+        listed = [listed] if isinstance(listed, str | PathLike) else listed
         with single_threaded_libraries():
             if not len(listed):
                 raise InputError("there is no image to predict", "give one or more")
             if isinstance(next(iter(listed)), str | PathLike):
-                return self.predictions(load_files([Path(path) for path in listed])).probabilities
+                return self.predictions(self.checked(load_files([Path(path) for path in listed]))).probabilities
             with using_cache(FeatureCache(None)):
                 sets = [self._as_set(batch, levels) for batch in _batches(listed)]
                 return stacked([self.predictions(images).probabilities for images in sets])
 
+    def checked(self, images: ImageSet) -> ImageSet:
+        """Steps can scale another bit depth, but the classifier's confidence would not hold for it."""
+        is_whole = self.levels.black == 0 and self.levels.white >= BYTE.white  # floats have no depth to compare
+        if is_whole and images.store.dtype.kind != "f" and (images.value_range == BYTE) != self.eight_bit:
+            whites = f"white is {images.value_range.white:,.0f} in these images, and was {self.levels.white:,.0f}"
+            raise InputError(f"the bit depth differs: {whites} in training", "convert them, or train on them")
+        return images
+
     def predictions(self, images: ImageSet) -> Predictions:
         """Of any number of images, a few at a time."""
-        classifier, found = self._classifier, []
-        is_whole = self.levels.black == 0 and self.levels.white >= BYTE.white  # floats have no depth to compare
-        has_depth = images.history == "" and images.store.dtype.kind != "f"
-        if is_whole and has_depth and (images.value_range == BYTE) != self.eight_bit:
-            depths = "over 8 bits, and the recipe's had 8" if self.eight_bit else "8 bits, and the recipe's had more"
-            raise InputError(f"the bit depth differs: these images have {depths}", "convert them, or train on them")
-        edited = self.steps_only.lazily(images)
+        classifier, edited, found = self._classifier, self.steps_only.lazily(images), []
         made: Any = (
             (self.mixture.features if classifier.is_stack else self.mixture) if self.mixture else ImageSet.pixels
         )

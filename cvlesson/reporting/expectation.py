@@ -33,11 +33,8 @@ def score_part(dataset: Dataset, swept: Choice) -> Part:
     summary = [_score(dataset, tests), *_leak(swept.headline), _baseline(tests)]
     coverage = _coverage(dataset, swept)
     summary[1:1] = _of_new_sources(dataset, swept)
-    shares = " and ".join(f"{row['share']:.0%} at {row['accuracy']:.0%}" for row in coverage.rows[1:])
-    summary += [
-        f"Of the images, the surest can be left to the classifier: {shares} accuracy.",
-        *_weakest(rows, dataset.repeats),
-    ]
+    shares = "the surest {1[share]:.0%} of the images at 95% accuracy, and {2[share]:.0%} at 99%".format(*coverage.rows)
+    summary += [f"The classifier can label {shares}.", *_weakest(rows, dataset.repeats)]
 
     caption = (
         "Weakest first. Recall is the share of a class that was found; precision, of its predictions that were right."
@@ -64,9 +61,8 @@ def new_sources(dataset: Dataset, choice: Choice) -> float | None:
     """The score to fear on new scenes, patients or cameras; None where the sources are named, or made up."""
     if dataset.generate or (dataset.grouping and dataset.grouping.is_named):
         return None
-    return max(
-        0.0, stats.estimate([outcome.clean or outcome for outcome in choice.headline]).value - choice.calibrated[1]
-    )
+    score = stats.estimate([outcome.clean or outcome for outcome in choice.headline]).value
+    return max(0.0, score - choice.calibrated[1])
 
 
 def _of_new_sources(dataset: Dataset, choice: Choice) -> list[str]:

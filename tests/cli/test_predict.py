@@ -121,6 +121,12 @@ def test_gates_judge_the_labels_and_are_refused_without_them(cli):
         cli("predict recipe.npz --data new", option, status=2)
 
 
+def test_only_a_recipe_of_the_lesson_needs_no_data(cli):
+    assert "--data" in cli.refusal("predict recipe.npz")
+    (swept,) = cli.tables("sweep --save lesson.npz")["result"]
+    assert cli.tables("predict lesson.npz")["result"][0]["test"] == swept["test"]
+
+
 def test_every_format_gives_the_predictions(cli):
     line = "predict recipe.npz --data new"
     ids = column(cli.json(line), "id")

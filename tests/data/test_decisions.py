@@ -200,6 +200,12 @@ def test_a_table_that_cannot_be_understood_is_refused(cli, rows, text, named):
     assert named in cli.refusal("generate --data data --decisions decisions.csv")
 
 
+@pytest.mark.parametrize(("split", "empty"), [("unused", "train"), ("test", "train"), ("train", "test")])
+def test_decisions_that_empty_a_split_are_refused(cli, rows, split, empty):
+    write_rows("decisions.csv", [{"path": key, "split": split} for key in rows])
+    assert f"no image in {empty}" in cli.refusal("show --data data --decisions decisions.csv")
+
+
 def test_saving_again_loses_no_file_of_the_users(cli, rows):
     line = "report --data data --try hflip --save ready"
     cli(line)

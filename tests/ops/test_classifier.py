@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,8 +84,10 @@ def test_probabilities_are_the_same_from_files_arrays_and_one_image_at_a_time(se
     for given in (files, images):
         rows = cvlesson.predict(recipe, given).tables["predictions"]
         np.testing.assert_allclose([row["confidence"] for row in rows], wanted.max(axis=1), atol=1e-4)
-    with pytest.raises(cvlesson.InputError):
-        recipe.predict([])
+    for no_batch in ([], images[0]):
+        for predict in (recipe.predict, partial(cvlesson.predict, recipe)):
+            with pytest.raises(cvlesson.InputError):
+                predict(no_batch)
 
 
 @pytest.fixture
@@ -175,4 +178,6 @@ def test_images_of_another_bit_depth_are_refused(cli, trained, other):
     cli("predict recipe.npz --data trained")
     assert "bit depth" in cli.refusal("predict recipe.npz --data other")
     with pytest.raises(cvlesson.InputError, match="bit depth"):
-        cvlesson.load_recipe("recipe.npz").predict(sorted(Path("other").rglob("*.png")))
+        cvlesson.load_recipe("recipe.npz").predict(Path("other").rglob("*.png"))
+    if 1 in (trained, other):  # its steps still scale them, for a new classifier
+        cli("sweep --data other --recipe recipe.npz")
