@@ -1,5 +1,6 @@
 """Steps that change an image's size or pose."""
 
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
@@ -42,8 +43,9 @@ def pool(images: Images, *, size: Annotated[int, Param("Block side", min=1, max=
     height, width = images.shape[1:3]
     if size > min(height, width):
         raise InputError(f"{width}x{height} images hold no block of {size}x{size}", f"use pool:{min(height, width)}")
-    whole_blocks = images[:, : height - height % size, : width - width % size]
-    return imaging.resize(whole_blocks, Size(width // size, height // size))
+    whole_blocks = floats(images[:, : height - height % size, : width - width % size])
+    rows = reduce(np.add, (whole_blocks[:, start::size] for start in range(size)))
+    return reduce(np.add, (rows[:, :, start::size] for start in range(size))) / np.float32(size**2)
 
 
 @step
