@@ -15,26 +15,27 @@ _cvlesson() {
         --group-by) names='auto none size' ;;
         --metric) names='accuracy balanced' ;;
         --format) names='table json csv markdown' ;;
-        --table) names='data image pixel_values classes sizes channels skipped accuracy differences gates candidates gain result advice learning_curve per_class broken labels slices benefit policy confirmation left_out augmentation_gain leak duplicates groups conflicts shortcuts shift quality mislabelled label_noise overlaps' ;;
+        --table) names='data image pixel_values classes sizes channels skipped accuracy differences gates candidates gain views coverage predictions batch decisions result advice learning_curve per_class broken labels slices benefit policy confirmation left_out augmentation_gain leak duplicates groups conflicts shortcuts shift quality mislabelled label_noise review overlaps' ;;
         --repr) names='blur median gradient hog center standardize channel-norm pca whiten zca raw scale norm gray invert otsu equalize clahe letterbox resize pool crop deskew centre-crop' ;;
         --try) names='shift hflip vflip rot90 rot180 jitter translate rotate shear zoom resized-crop erase cutout brightness exposure contrast color-jitter retone grayscale noise blur invert' ;;
-        --probe) names='mean nearest linear kernel pretrained handcrafted conv threshold' ;;
-        --fail-on) names='leak shortcut break' ;;
+        --probe) names='mean nearest linear kernel pretrained handcrafted stack conv threshold' ;;
+        --fail-on) names='leak shortcut unreviewed break' ;;
         --experiment) names='leak size' ;;
         --export) names='albumentations torchvision' ;;
-        --out | --save-split | --data | --cache | --recipe | --against | --save | --policy)
+        --out | --save-split | --data | --decisions | --cache | --recipe | --against | --save | --policy)
             compopt -o default 2>/dev/null
             return ;;
         --include | --exclude | --label-regex | --path-column | --label-column | --split-column | --encoding | --count | --seed | --split | --group-regex | --jobs | --cluster | --repeats | --min-score | --train-size | --slices) return ;;
         *)
             case ${before[1]} in
-                generate) names='--out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --count --model --cache --seed --split --group-by --group-regex --metric --format --table --details --quiet --force --jobs --cluster --help' ;;
-                show) names='--repr --try --probe --values --ascii --out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --count --recipe --model --cache --seed --split --group-by --group-regex --metric --fail-on --format --table --details --quiet --force --jobs --cluster --help' ;;
-                normalize) names='--repr --probe --out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
-                sweep) names='--repr --probe --save --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
-                augment) names='--try --repr --probe --policy --train-size --slices --experiment --save --export --out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
-                report) names='--try --out --save --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
-                *) names='generate show normalize sweep augment report --help --version' ;;
+                generate) names='--out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --decisions --count --model --cache --seed --split --group-by --group-regex --metric --format --table --details --quiet --force --jobs --cluster --help' ;;
+                show) names='--repr --try --probe --values --ascii --out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --decisions --count --recipe --model --cache --seed --split --group-by --group-regex --metric --fail-on --format --table --details --quiet --force --jobs --cluster --help' ;;
+                normalize) names='--repr --probe --out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --decisions --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
+                sweep) names='--repr --probe --save --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --decisions --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
+                augment) names='--try --repr --probe --policy --train-size --slices --experiment --save --export --out --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --decisions --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
+                report) names='--try --out --save --save-split --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --decisions --count --recipe --model --cache --seed --split --group-by --group-regex --repeats --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
+                predict) names='--out --data --include --exclude --label-regex --path-column --label-column --split-column --encoding --skip-unreadable --decisions --count --model --cache --seed --split --metric --min-score --fail-on --against --format --table --details --quiet --force --jobs --cluster --help' ;;
+                *) names='generate show normalize sweep augment report predict --help --version' ;;
             esac ;;
     esac
     # Only the name after the last comma, slash or plus is completed, and Bash replaces only what follows a colon.

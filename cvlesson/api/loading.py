@@ -134,7 +134,10 @@ def load_unlabelled(
     """Any images, neither grouped nor split: to look at, or to put through a recipe."""
     reading, path = _reading(options), Path(source) if isinstance(source, str | PathLike) else None
     with working(None, None, None):
-        loaded = load_path(path, reading._replace(need_labels=False)) if path else load_arrays(source)
+        if path:
+            loaded = load_path(path, reading._replace(need_labels=False))
+        else:
+            loaded = load_arrays(source, skip_unreadable=reading.skip_unreadable)
     dataset = unsplit(loaded, _decisions(decisions, loaded, reading), seed)
     options = {"data": path or "ARRAYS", **_changed(reading), "decisions": decisions or None}
     return Data(replace(dataset, options=_given(options, seed)), FeatureCache(cache_folder(cache)))

@@ -33,8 +33,9 @@ def score_part(dataset: Dataset, swept: Choice) -> Part:
     summary = [_score(dataset, tests), *_leak(swept.headline), _baseline(tests)]
     coverage = _coverage(dataset, swept)
     summary[1:1] = _of_new_sources(dataset, swept)
-    shares = "the surest {1[share]:.0%} of the images at 95% accuracy, and {2[share]:.0%} at 99%".format(*coverage.rows)
-    summary += [f"The classifier can label {shares}.", *_weakest(rows, dataset.repeats)]
+    shares = [f"{row['share']:.0%}" for row in coverage.rows]
+    summary += [f"The classifier alone can label {shares[1]} of the images at 95% accuracy, and {shares[2]} at 99%."]
+    summary += _weakest(rows, dataset.repeats)
 
     caption = (
         "Weakest first. Recall is the share of a class that was found; precision, of its predictions that were right."

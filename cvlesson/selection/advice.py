@@ -58,5 +58,5 @@ def input_advice(dataset: Dataset) -> InputAdvice | None:
     side, by_side = dataset.resolution
     size = Size(side, side) if side else model.best.size
     sizes = {each or model.best.size.width: own for each, own in by_side.items()}
-    tried = {"size": (size.width, sizes), "fit": (fit, fits), "colour": ("colour", colours)}
+    tried: Any = {"size": (size.width, sizes), "fit": (fit, fits), "colour": ("colour", colours)}
     return InputAdvice(size, fit, tried, len(images))

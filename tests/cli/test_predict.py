@@ -87,6 +87,7 @@ def test_an_unreadable_file_is_listed_and_stops_nothing(cli):
     assert len(column(result, "id")) == 12
     assert "skipped" in codes(result)
     assert ["up/cut.png" in row.values() for row in result["tables"]["skipped"]] == [True]
+    assert cvlesson.predict("recipe.npz", sorted(Path("new/up").iterdir())).tables["batch"][0]["images"] == 4
     assert "cut.png" in cli.refusal("predict recipe.npz --data new/up/cut.png")
 
 
