@@ -46,11 +46,8 @@ def calibrated(fitter: Fitter, trial: Trial) -> tuple[Classifier, float]:
     def log_loss(sharpness: float) -> float:
         return -log_softmax(sharpness * scores[0], axis=1)[np.arange(len(groups)), train.labels].mean()
 
-    sharpness = (
-        1.0
-        if isinstance(scorer, Stack)
-        else min((np.geomspace(0.02, 8, 40) / (scores.std() or 1)).tolist(), key=log_loss)
-    )
+    tried = (np.geomspace(0.02, 8, 40) / (scores.std() or 1)).tolist()
+    sharpness = 1.0 if isinstance(scorer, Stack) else min(tried, key=log_loss)
     nearest = [np.where(folds[:, None] == folds, apart.max(), apart).min(axis=1) for folds in foldings]
     evidence = np.array(list(map(evidence_of, softmax(sharpness * scores, axis=2), nearest)))
     means, deviations = evidence[0].mean(axis=0), evidence[0].std(axis=0) + 1e-3
@@ -58,20 +55,12 @@ def calibrated(fitter: Fitter, trial: Trial) -> tuple[Classifier, float]:
     # The distance is regressed on in deviations, so that the prior holds it back alike in any space.
     odds, distance, intercept = _logistic((evidence.reshape(-1, 2) - [0, means[1]]) / [1, deviations[1]], right.ravel())
     slopes = np.array([odds, distance / deviations[1]])
-    calibration = Calibration(
-        sharpness,
-        means,
-        deviations,
-        slopes,
-        float(intercept - slopes[1] * means[1]),
-        float(novelty),
-        int(groups.max()) + 1,
-    )
+    intercept = float(intercept - slopes[1] * means[1])
+    calibration = Calibration(sharpness, means, deviations, slopes, intercept, float(novelty), int(groups.max()) + 1)
     features = fitter.feature_map(trial) if trial.probe.operation.prepare else None
     features = None if isinstance(features, Mixture) else features
-    classifier = Classifier(
-        fitter.train.classes, features, scorer, references, weights, calibration, np.unique(fitter.train.digests)
-    )
+    trained_on = np.unique(fitter.train.digests)
+    classifier = Classifier(fitter.train.classes, features, scorer, references, weights, calibration, trained_on)
     by_group, by_cluster = map(Targets(train.labels, None, fitter.balanced).mean, right)
     return classifier, max(0.0, by_group - by_cluster)
 
@@ -108,9 +97,7 @@ def _logistic(evidence: Array, right: Array) -> Array:
     design, start = np.pad(evidence, ((0, 0), (0, 1)), constant_values=1), np.array([1.0, 0, 0])
 
     def loss(values: Array) -> float:
-        return (
-            np.logaddexp(0, np.where(right, -1, 1) * (design @ values)).sum()
-            + _PRIOR * np.square(values - start).sum() / 2
-        )
+        log_loss = np.logaddexp(0, np.where(right, -1, 1) * (design @ values)).sum()
+        return log_loss + _PRIOR * np.square(values - start).sum() / 2
 
     return minimize(loss, start, bounds=[(0, None), (None, 0), (None, None)]).x

@@ -141,7 +141,7 @@ def write_split(output: Output, images: ImageSet, issues: Sequence[str], reviewe
         # A spreadsheet runs =1.png, but not ./=1.png, which leads to the same file.
         "path": [path if inert(path) == path.lstrip() else f"./{path}" for path in paths],
         **_table_columns(images),
-        "issue": issues,
+        "issue": list(map(inert, issues)),
     }
     # The table's other columns stay, so that the checks see in the saved split all that they saw in the data.
     others = {"digest": digest_texts(images), "reviewed": np.where(reviewed, "yes", "").tolist()}

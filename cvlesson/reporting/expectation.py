@@ -30,9 +30,8 @@ def score_part(dataset: Dataset, swept: Choice) -> Part:
     whole = pooled(tests)
     classes, truth, predicted = dataset.images.classes, whole.targets.truth, whole.predicted
     rows = _per_class(classes, truth, predicted)
-    summary = [_score(dataset, tests), *_leak(swept.headline), _baseline(tests)]
+    summary = [_score(dataset, tests), *_leak(swept.headline), *_of_new_sources(dataset, swept), _baseline(tests)]
     coverage = _coverage(dataset, swept)
-    summary[1:1] = _of_new_sources(dataset, swept)
     shares = [f"{row['share']:.0%}" for row in coverage.rows]
     summary += [f"The classifier alone can label {shares[1]} of the images at 95% accuracy, and {shares[2]} at 99%."]
     summary += _weakest(rows, dataset.repeats)
