@@ -28,7 +28,7 @@ def test_train_py_trains_predicts_and_scores_each_class(cli, depth):
     images, labels = arrows(24, colour=True)
     labels = np.where(labels == "left", "=left", labels)
     np.savez("data.npz", images=images.astype(depth) * depth(np.dtype(depth).itemsize ** 4), labels=labels)
-    (result,) = cli.tables("report --data data.npz --try vflip:relabel --try noise --save ready")["result"]
+    result, _ = cli.tables("report --data data.npz --try vflip:relabel --try noise --save ready")["result"]
     command = [sys.executable, "ready/train.py", "--steps", "3", "--batch-size", "16", "--workers", "0"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert len(re.findall(r"^epoch \d", printed, re.MULTILINE)) == 2
