@@ -43,7 +43,7 @@ class Measurements(NamedTuple):
 
 
 def measure(images: ImageSet) -> Measurements:
-    values = extract(Extractor("measurements-v3", None, _measured, SIDE, cheap=True), images)
+    values = extract(Extractor("measurements-v4", None, _measured, SIDE, cheap=True), images)
     scalars, regions, rings = np.hsplit(values, [_SCALARS, _SCALARS + 9 * 3 * (images.channels + 1)])
     return Measurements(*scalars.T, regions.reshape(len(images), 9, -1), *np.hsplit(rings, 2))  # type: ignore[call-arg]
 
@@ -65,14 +65,13 @@ def _measured(images: Floats) -> Floats:
 
 
 def _exposure(images: Floats, grey: Floats) -> tuple[Array, ...]:
-    """Shadows, highlights, contrast and colour."""
-    count, channels = len(images), images.shape[3]
-    planes = np.ascontiguousarray(images.transpose(3, 0, 1, 2)).reshape(channels, count, -1)
-    tail = int(_TAIL * planes.shape[2])
+    """Shadows, highlights, contrast and colour. Blank paper does not count, or a thin line would be lost in a tail."""
+    rows, greys = np.arange(len(images)), np.sort(flat(grey), axis=1)
+    planes = np.ascontiguousarray(images.transpose(3, 0, 1, 2)).reshape(-1, *greys.shape)
+    tails = (_TAIL * (greys != greys[:, greys.shape[1] // 2, None]).sum(axis=1)).astype(np.intp)
     ranked = np.sort(planes, axis=2)
-    low, high = ranked[:, :, tail], ranked[:, :, -1 - tail]
-    shadows = low[0] if channels == 1 else np.sort(flat(grey), axis=1)[:, tail]
-    return shadows, high.max(axis=0), (high - low).max(axis=0), np.ptp(planes, axis=0).max(axis=1)
+    low, high = ranked[:, rows, tails], ranked[:, rows, -1 - tails]
+    return greys[rows, tails], high.max(axis=0), (high - low).max(axis=0), np.ptp(planes, axis=0).max(axis=1)
 
 
 def _entropy(grey: Floats) -> Array:

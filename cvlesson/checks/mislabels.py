@@ -166,7 +166,7 @@ def _nearest(features: dict[str, Floats], references: dict[str, Floats], stack: 
 
 
 def _fitted_noise(scores: Floats, labels: Indices) -> _Noise:
-    """By maximum likelihood, as if one more slip had been seen, and held near the classifier's own probabilities."""
+    """By maximum likelihood, held near the classifier's own probabilities."""
     from scipy.optimize import minimize
 
     wide, truth = scores.astype(float), indicators(labels, scores.shape[1])
@@ -179,9 +179,9 @@ def _fitted_noise(scores: Floats, labels: Indices) -> _Noise:
         shares, likelihood, slips = model(wide, labels)
         channel = np.where(truth, 1 - model.rate, model.rate / (truth.shape[1] - 1))
         errors, drift = shares * (1 - channel / likelihood[:, None]), np.delete(values, 1)
-        of_rate = (model.rate * len(labels) - slips.sum()) / (1 - model.rate) - 1
+        of_rate = (model.rate * len(labels) - slips.sum()) / (1 - model.rate)
         slope = [model.sharpness * np.vdot(errors, wide) + values[0], of_rate, *(errors.sum(axis=0) + values[2:])]
-        return drift @ drift / 2 - np.log(likelihood).sum() - values[1], np.array(slope)
+        return drift @ drift / 2 - np.log(likelihood).sum(), np.array(slope)
 
     bounds = [(-3, 3), (-12, np.log(0.45))] + [(None, None)] * truth.shape[1]
     best = noise(minimize(loss, np.r_[0, -3, np.zeros(truth.shape[1])], jac=True, bounds=bounds).x)

@@ -18,7 +18,7 @@ _SAMPLE, _SAMPLE_A_CLASS, _LARGEST_SAMPLE = 400, 8, 1600
 # The most images that are worth a second pass at each side. Either takes about three minutes of one core at the first
 # limit; more training images leave less for detail to add.
 _MOST_IMAGES = {224: 2000, 168: 20_000}
-_LEAST_GAIN = 1 / 8  # of the log loss, for a pass that costs several times the first
+_LEAST_GAIN = 0.025  # in log loss, which is about a point of accuracy, for a pass that costs several times the first
 MOST_FITTED = 100_000  # past this, Nyström's approximation gains nothing more
 
 
@@ -48,4 +48,4 @@ def tried_sides(evaluator: Evaluator) -> tuple[int, dict[int, Outcome]]:
         scores = fitter.scores_in_folds(stack_trial(side), images.group_numbers())
         outcomes[side] = Outcome.of(targets, scores).comparable
         losses.append(-targets.mean(log_softmax(scores, axis=1)[np.arange(len(images)), images.labels]))
-    return sides[-1] if losses[-1] < (1 - _LEAST_GAIN) * losses[0] else 0, outcomes
+    return sides[-1] if losses[-1] < losses[0] - _LEAST_GAIN else 0, outcomes

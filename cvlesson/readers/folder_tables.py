@@ -128,7 +128,7 @@ class _Tables:
         """None for a table that does not name the images."""
         table = self._table(name, _TRIED_LINES)
         header = find_header(table, self._reading.path_column, self._lookup)
-        if header is None:
+        if header is None or header.names[0] == "digest":  # decisions, as the review page downloads them
             return None
         cells = header.first_paths(table)
         if not (name in self.main and any(map(is_image_name, cells))) and not finds(table, cells, self._lookup):

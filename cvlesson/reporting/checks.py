@@ -135,7 +135,6 @@ CHECKS = {
                 detail=True,
             ),
         ],
-        pictures=evidence.leaked_pairs,
         gate="leak",
         is_of_split=True,
     ),
@@ -144,7 +143,6 @@ CHECKS = {
         "Identical copies of {count:image} have different labels.",
         "Keep one label for each.",
         tables=[_table("conflicts", "Conflicting labels", "ids classes")],
-        pictures=evidence.conflicting_pairs,
         is_of_split=True,
     ),
     "one-source": Check(
@@ -163,7 +161,7 @@ CHECKS = {
     ),
     "trained-on": Check(
         None,
-        "The classifier was trained on {count:image} of these, so its predictions for them say nothing of new ones.",
+        "The classifier saw {count:image} of this batch in training, so its predictions there say nothing of new ones.",
         "Leave them out.",
         gate="leak",
         is_of_split=True,

@@ -8,7 +8,7 @@ from cvlesson.checks.finding import Finding
 from cvlesson.checks.shortcuts import Shortcut, seen_part
 from cvlesson.data.image_set import ImageSet
 from cvlesson.render.blocks import Gallery, Picture
-from cvlesson.utils.arrays import SPLIT_NAMES, Array, Size
+from cvlesson.utils.arrays import Array, Size
 from cvlesson.utils.value_range import STANDARD, ValueRange
 
 SIDE = 320  # pixels: enough to judge a photo, and about 15 kB on a page
@@ -46,30 +46,6 @@ def shifted_examples(finding: Finding) -> list[Gallery]:
         (name, thumbnails(finding.images, rows)) for name, rows in (("train", worst.training), (side, worst.held_out))
     ]
     return [Gallery(f"Shift between train and {side}", strips)]
-
-
-def leaked_pairs(finding: Finding) -> list[Gallery]:
-    images, grouping, matches = finding.images, finding.values["grouping"], finding.values["matches"]
-    assert images and images.splits is not None
-    rows = np.flatnonzero(finding.values["is_leaked"])
-    rows = rows[np.unique(grouping.groups[rows], return_index=True)[1]]
-    rows = rows[np.lexsort((images.digests[rows], matches[rows] == "likely", matches[rows] != "exact"))]
-    strips = []
-    for row in rows[np.linspace(0, len(rows) - 1, min(PAIRS, len(rows))).astype(int)].tolist():
-        pair = grouping.closest_mate(row, images.splits < images.splits[row]), row
-        labels = [f"{SPLIT_NAMES[images.splits[each]]}\n{images.ids[each]}" for each in pair]
-        strips.append((_MATCH_WORDS[matches[row]], thumbnails(images, pair, labels, side=PAIR_SIDE)))
-    return [Gallery("Leaked pairs", strips, "A sample, from the surest to the least sure.")]
-
-
-def conflicting_pairs(finding: Finding) -> list[Gallery]:
-    images, strips = finding.images, []
-    assert images
-    for rows in finding.values["pictures"][:PAIRS]:
-        pair = rows[np.unique(images.labels[rows], return_index=True)[1][:2]]
-        labels = [f"{images.classes[images.labels[row]]}\n{images.ids[row]}" for row in pair]
-        strips.append(("", thumbnails(images, pair, labels, side=PAIR_SIDE)))
-    return [Gallery("Identical images with different labels", strips)]
 
 
 def _captioned(finding: Finding, shown: Sequence[tuple[int, str]]) -> list[Picture]:
