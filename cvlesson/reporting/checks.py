@@ -31,8 +31,7 @@ class Check(NamedTuple):
     clear: Words = ""
     gaps: Mapping[str, str] = {}  # what each code says under "Not checked"
     tables: Sequence[Table] = ()  # the form of each that its finding has rows for
-    title: str = "Flagged images"  # of the default pictures
-    pictures: Callable[[Finding], list[Gallery]] | None = None  # by default, the flagged rows
+    pictures: Callable[[Finding], list[Gallery]] | None = evidence.flagged  # None where the page's review shows them
     gate: str = ""  # its name for --fail-on
     is_of_split: bool = False  # it runs with every command, and warns
 
@@ -135,6 +134,7 @@ CHECKS = {
                 detail=True,
             ),
         ],
+        pictures=None,
         gate="leak",
         is_of_split=True,
     ),
@@ -248,7 +248,7 @@ CHECKS = {
                 "Each is far from the rest of this data set. Shadows, highlights and contrast run from 0 to 1.",
             )
         ],
-        "Bad images",
+        pictures=None,
     ),
     "mislabelled": Check(
         mislabels,
@@ -271,7 +271,7 @@ CHECKS = {
                 "label_noise", "How many labels are wrong", "judged flagged expected_wrong probe_score", detail=True
             ),
         ],
-        "Likely wrong labels",
+        pictures=None,
     ),
     "overlap": Check(
         overlaps,
@@ -321,9 +321,8 @@ def part_of(finding: Finding, *, illustrated: bool, in_passing: bool) -> Part:
     """With `in_passing`, no overview of the data was asked for, so its tables wait for --details."""
     check, is_found = CHECKS[finding.code], finding.status == "found"
     forms, blocks = {table.name: table for table in check.tables}, list[Block]()
-    if illustrated and is_found and finding.images:
-        galleries = check.pictures(finding) if check.pictures else evidence.flagged(finding, check.title)
-        blocks += [gallery._replace(problem=finding.code) for gallery in galleries]
+    if illustrated and is_found and finding.images and check.pictures:
+        blocks += [gallery._replace(problem=finding.code) for gallery in check.pictures(finding)]
     for name, rows in finding.tables.items():
         form = forms[name]
         is_detail = form.detail or in_passing or not (is_found and check.found)

@@ -12,16 +12,14 @@ from cvlesson.utils.arrays import Array, Size
 from cvlesson.utils.value_range import STANDARD, ValueRange
 
 SIDE = 320  # pixels: enough to judge a photo, and about 15 kB on a page
-PICTURES, PAIRS, PAIR_SIDE = 12, 8, 160
-_MATCH_WORDS = {"exact": "identical", "named": "same source", "likely": "near-duplicate"}
+PICTURES = 12
 
 
-def flagged(finding: Finding, title: str) -> list[Gallery]:
-    if finding.code in ("mislabelled", "quality", "review"):  # the page's review shows them all
-        return []
+def flagged(finding: Finding) -> list[Gallery]:
+
     shown = list(finding.rows.items())[:PICTURES]
     caption = f"The first {len(shown)} of {len(finding.rows):,}." if len(shown) < len(finding.rows) else ""
-    return [Gallery(title, [("", _captioned(finding, shown))], caption)]
+    return [Gallery("Flagged images", [("", _captioned(finding, shown))], caption)] if shown else []
 
 
 def shortcut_examples(finding: Finding) -> list[Gallery]:
