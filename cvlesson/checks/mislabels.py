@@ -27,9 +27,10 @@ LEAST_SOURCES = 5  # with fewer in a class, holding one out leaves too little to
 LEAST_SKILL = 1 / 3  # of the way from chance to a perfect balanced accuracy; below it, noise and error look alike
 OVERLAP = (1 - LEAST_SKILL) / 2  # the same limit for two classes alone, as the share that is confused
 _NEIGHBOURS = 10
-# The odds of a guess are this times the geometric mean of the odds against the label and the neighbours' doubt.
-# It was fitted to the faults that people found in Roman numerals and in CIFAR-10N.
-_GUESS_ODDS = 0.5
+FLAGGED_CONFIDENCE = 0.4  # a list has its best F1 when it is cut at half of that F1, which is near 0.8
+# Both were fitted to the faults that people found in Roman numerals and in CIFAR-10N.
+_GUESS_ODDS = 0.8
+_USUAL_DOUBT = 0.2  # past this, more doubt is put down to a weaker classifier
 
 
 class Doubts(NamedTuple):
@@ -61,7 +62,7 @@ class _Noise(NamedTuple):
 def mislabels(data: Examination) -> Finding:
     images, found = data.images, data.shared(doubts)
     confidence, names = found.confidence * ~data.reviewed, np.array(images.classes)
-    flagged = flagged_rows(confidence)
+    flagged = np.argsort(-confidence, kind="stable")[: (confidence >= FLAGGED_CONFIDENCE).sum()]
     flagged = flagged[~np.isin(flagged, [row for row, _ in data.shared(bad_images)])]  # those are listed already
     columns = {"id": images.ids, "label": names[images.labels], "suggested": names[suggestions(found, images.labels)]}
     judged = int(found.judged.sum())
@@ -72,14 +73,6 @@ def mislabels(data: Examination) -> Finding:
     values = {**noise, "unjudged": names[np.unique(images.labels[~found.judged])].tolist()}
     rows, tables = dict.fromkeys(flagged.tolist(), "mislabelled"), {"mislabelled": table, "label_noise": [noise]}
     return Finding("found" if rows else "clear" if judged else "not checked", values, rows, tables, gaps)
-
-
-def flagged_rows(confidence: Array) -> Indices:
-    """The head of the ranking with the best F1 to expect, among those of which most are faults."""
-    order = np.argsort(-confidence, kind="stable")
-    hits, lengths = np.cumsum(confidence[order]), np.arange(1, len(order) + 1)
-    f1 = np.where(hits > lengths / 2, hits / (lengths + hits[-1]), 0)
-    return order[: f1.argmax() + f1.any()]
 
 
 def suggestions(found: Doubts, labels: Indices) -> Indices:
@@ -152,8 +145,10 @@ def _judged(fitter: Fitter, trial: Trial, images: ImageSet, known: Array) -> tup
 
     shares, _, slips = noise(scores, images.labels)
     doubt = (1 - shares[np.arange(len(images)), images.labels]).clip(0, 1 - 1e-6)
-    nearby = (doubt * (1 - slips))[trained[sample]][neighbours].mean(axis=1)
-    odds = _GUESS_ODDS * np.sqrt(nearby * doubt / (1 - doubt))
+    unexplained = (doubt * (1 - slips))[trained[sample]]
+    usual = unexplained.mean()
+    nearby = (unexplained[neighbours].mean(axis=1) + usual / 2) / max(1, usual / _USUAL_DOUBT)
+    odds = _GUESS_ODDS * nearby * np.sqrt(doubt / (1 - doubt))
     return slips + (1 - slips) * odds / (1 + odds), shares
 
 

@@ -12,7 +12,7 @@ from cvlesson.checks.quality import bad_images
 from cvlesson.evaluation.outcome import Targets
 from cvlesson.utils.arrays import TEST, Row, table_rows
 
-LEAST_CONFIDENCE = 0.02  # past one fault in fifty looks, the queue ends
+LEAST_CONFIDENCE = 0.01  # past one fault in a hundred looks, the queue ends
 _SPREAD = 1.7  # the factor by which a real set's count of faults may differ from the expected one
 _FINE_AT_LIMIT = 0.75  # the share of images that are fine, just past a limit of the quality check
 
