@@ -20,8 +20,8 @@ from cvlesson.features.mixture import Views, feature_rows
 from cvlesson.ops.classifier import distances
 from cvlesson.ops.stack import WEIGHED_ROWS, Stack
 from cvlesson.utils.arrays import TRAIN, VALIDATION, Array, Floats, Indices, Row, floats, table_rows
-from cvlesson.utils.parallel import gather, slices
-from cvlesson.utils.ridge import ROWS_AT_ONCE, indicators
+from cvlesson.utils.parallel import gather
+from cvlesson.utils.ridge import EXACT_ROWS, ROWS_AT_ONCE, indicators
 
 LEAST_SOURCES = 5  # with fewer in a class, holding one out leaves too little to know the class by
 LEAST_SKILL = 1 / 3  # of the way from chance to a perfect balanced accuracy; below it, noise and error look alike
@@ -97,11 +97,19 @@ def doubts(data: Examination) -> Doubts:
     known = np.bincount(sources, minlength=classes) >= LEAST_SOURCES
     if known.sum() < 2:
         return unjudged
-    fitter, trial = dataset.whole_evaluator.fitter, stack_trial(dataset.resolution[0] if dataset.model else 0)
-    confidence, shares = _judged(fitter, trial, images, known)
+    trial, in_pool = stack_trial(dataset.resolution[0] if dataset.model else 0), np.isin(images.indices, pool.indices)
+    if len(pool) <= EXACT_ROWS:
+        confidence, shares = _judged(dataset.whole_evaluator.fitter, trial, images, known)
+    else:  # a sample of each half judges the other, in linear time
+        confidence, shares, halves = np.zeros(len(images)), unjudged.shares.copy(), np.zeros(len(images), int)
+        halves[in_pool] = splitting.folds(images.take(in_pool), 2, dataset.seed)
+        for half in (0, 1):
+            own, others = halves == half, images.take(in_pool & (halves != half))
+            sample = others.take(splitting.sample(others, WEIGHED_ROWS, dataset.seed))
+            fitter = Fitter(sample, dataset.seed, dataset.balanced, dataset.model)
+            confidence[own], shares[own] = _judged(fitter, trial, images.take(own), known)
 
-    is_trained = np.isin(images.indices, fitter.train.indices)
-    held, labels = shares[is_trained], images.labels[is_trained]
+    held, labels = shares[in_pool], images.labels[in_pool]
     counts = np.bincount(labels, minlength=classes).clip(1)
     # Over the size of its class, so that a small class is not always outvoted.
     held, truth, chance = held / floats(counts), indicators(labels, classes), 1 / known.sum()
@@ -116,7 +124,7 @@ def doubts(data: Examination) -> Doubts:
 
 
 def _judged(fitter: Fitter, trial: Trial, images: ImageSet, known: Array) -> tuple[Array, Floats]:
-    """Each image's probability of a wrong label, and of each class."""
+    """Each image's probability of a wrong label, and of each class. Those that were trained on are held out."""
     stack, examples, train = fitter.learned(trial), fitter.examples(trial)[0], fitter.train
     assert isinstance(stack, Stack)
     views, sample = examples.values.only(stack.weights), splitting.sample(train, WEIGHED_ROWS, fitter.seed)
@@ -128,36 +136,30 @@ def _judged(fitter: Fitter, trial: Trial, images: ImageSet, known: Array) -> tup
         examples = examples._replace(labels=np.where(is_slip, shares.argmax(axis=1), train.labels))
         stack, held = stack.fitted_on(examples), stack.out_of_fold(examples, train.group_numbers())[0]
         noise = _fitted_noise(held[sample], train.labels[sample])
+        shares, _, slips = noise(held, train.labels)
+    unexplained = ((1 - shares[np.arange(len(train)), train.labels]) * (1 - slips))[sample]
+    references, usual, count = feature_rows(views, sample), unexplained.mean(), min(_NEIGHBOURS, len(sample) - 1)
+    places = dict(zip(train.indices.tolist(), range(len(train)), strict=True))
 
-    places = np.full(images.indices.max() + 1, -1)
-    places[images.indices] = np.arange(len(images))
-    scores, trained = np.empty((len(images), len(known)), np.float32), places[train.indices]
-    references, groups = feature_rows(views, sample), images.group_numbers()
-    neighbours = np.empty((len(images), min(_NEIGHBOURS, len(sample) - 1)), np.intp)
-    is_untrained = ~np.isin(np.arange(len(images)), trained)
-    for rows in slices(len(images), 4 * ROWS_AT_ONCE):
-        features = dict(Views(views.mixture, images.take(rows)))
-        if (fresh := np.flatnonzero(is_untrained[rows])).size:
-            scores[rows][fresh] = stack(feature_rows(features, fresh))
-        mates = groups[rows, None] == groups[trained[sample]]
-        neighbours[rows] = _nearest(features, references, stack, mates, neighbours.shape[1])
-    scores[trained] = held
+    def judged(rows: slice) -> Floats:
+        chunk = images.take(rows)
+        features = dict(Views(views.mixture, chunk))
+        place = np.array([places.get(index, -1) for index in chunk.indices.tolist()])
+        scores = held[place] if place.min() >= 0 else np.where(place[:, None] < 0, stack(features), held[place])
+        shares, _, slips = noise(scores, chunk.labels)
+        apart = distances(features, references, stack.weights)
+        apart[_sources(chunk)[:, None] == _sources(train)[sample]] = np.inf
+        nearby = unexplained[np.argpartition(apart, count)[:, :count]].mean(axis=1) + usual / 2
+        doubt = (1 - shares[np.arange(len(chunk)), chunk.labels]).clip(0, 1 - 1e-6)
+        odds = _GUESS_ODDS * nearby / max(1, usual / _USUAL_DOUBT) * np.sqrt(doubt / (1 - doubt))
+        return floats(np.column_stack([slips + (1 - slips) * odds / (1 + odds), shares]))
 
-    shares, _, slips = noise(scores, images.labels)
-    doubt = (1 - shares[np.arange(len(images)), images.labels]).clip(0, 1 - 1e-6)
-    unexplained = (doubt * (1 - slips))[trained[sample]]
-    usual = unexplained.mean()
-    nearby = (unexplained[neighbours].mean(axis=1) + usual / 2) / max(1, usual / _USUAL_DOUBT)
-    odds = _GUESS_ODDS * nearby * np.sqrt(doubt / (1 - doubt))
-    return slips + (1 - slips) * odds / (1 + odds), shares
+    found = gather(judged, len(images), ROWS_AT_ONCE)
+    return found[:, 0].astype(float), found[:, 1:]
 
 
-def _nearest(features: dict[str, Floats], references: dict[str, Floats], stack: Stack, mates: Array, k: int) -> Indices:
-    def nearest(rows: slice) -> Indices:
-        apart = distances({kind: view[rows] for kind, view in features.items()}, references, stack.weights)
-        return np.argpartition(np.where(mates[rows], np.inf, apart), k)[:, :k]
-
-    return gather(nearest, len(mates), ROWS_AT_ONCE // 2, np.intp)
+def _sources(images: ImageSet) -> Indices:
+    return images.indices if images.groups is None else images.groups
 
 
 def _fitted_noise(scores: Floats, labels: Indices) -> _Noise:
