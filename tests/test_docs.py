@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from answers import gate
+from PIL import Image
 from samples import arrows, write_folder
 
 ROOT = Path(__file__).parents[1]
@@ -23,16 +24,26 @@ def blocks(page, *languages):
     )
 
 
+def write_what_the_examples_read():
+    """Labelled photos, new ones, and the two files that the review pages give."""
+    write_folder(Path("photos"), *arrows(14, size=(10, 12)))
+    Path("new").mkdir()
+    for number, image in enumerate(arrows(1, size=(10, 12), seed=1)[0], 1):
+        Image.fromarray(image.squeeze()).save(f"new/{number}.jpg")
+    files = sorted(Path("photos").glob("*/*"))
+    Path("decisions.csv").write_text(f"path,split,reviewed\n{files[0]},unused,yes\n")
+    Path("labelled.csv").write_text("path,label\n" + "".join(f"{file},{file.parent.name}\n" for file in files))
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
 def test_examples_run(cli, page):
-    write_folder(Path("photos"), *arrows(14, size=(10, 12)))
-    shutil.copytree("photos/up", "new")
+    write_what_the_examples_read()
     scope = {}
     for language, text in blocks(page, "sh", "python"):
         if language == "python":
             exec(text, scope)
             continue
-        for line in text.splitlines():
+        for line in re.findall("^[^#\n].*", text, re.MULTILINE):
             assert line.startswith("cvlesson ")
             assert cli(re.split(" [#>] ", line)[0].removeprefix("cvlesson ")).stdout
 
@@ -64,8 +75,12 @@ def test_the_ci_script_passes_good_data_and_fails_leaked_data(cli):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.+)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
