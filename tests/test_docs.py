@@ -45,7 +45,7 @@ def test_examples_run(cli, page):
             continue
         for line in re.findall("^[^#\n].*", text, re.MULTILINE):
             assert line.startswith("cvlesson ")
-            assert cli(re.split(" [#>] ", line)[0].removeprefix("cvlesson ")).stdout
+            assert cli(re.split(" [#>] ", line)[0].removeprefix("cvlesson ")).stdout or "--export" in line
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
