@@ -4,7 +4,7 @@ import html
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -90,13 +90,14 @@ class Answer:
         """As the command prints it."""
         terminal.show(self.report if details else terminal.fitted(self.report), terminal.new_console(), details=details)
 
-    def save(self, path: Location, *, force: bool = False) -> None:
+    def save(self, path: Location, *, force: bool = False, details: bool = False) -> None:
         """Writes what the name asks for.
 
         Args:
             path: .html or .md for the report, .png for its pictures, .csv for the split, .npz or .onnx for the
                 classifier, .json for the policy, or a folder for all that is needed to predict and to train.
             force: Replaces an existing output.
+            details: A report's Markdown holds its tables too, not only the summary.
         """
         source = self.data.dataset.options.get("data")
         outputs = Outputs(force, [source] if isinstance(source, Path) else [])
@@ -105,7 +106,7 @@ class Answer:
         output = outputs.add(Path(path), "--save", suffixes)
         outputs.guard(filter(None, map(self.data.dataset.images.path, range(len(self.data.dataset.images)))))
         with outputs.writing():
-            self.write(output)
+            (replace(self, report=self.report._replace(summary_only=False)) if details else self).write(output)
 
     def write(self, output: Output) -> None:
         """Writes the draft of an output that `save` accepts."""

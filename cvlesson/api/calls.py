@@ -17,9 +17,9 @@ from cvlesson.ops.recipe import Recipe
 from cvlesson.reporting.checks import examine, part_of
 from cvlesson.reporting.compose import compose, parts_of
 from cvlesson.reporting.data import Description, overview
-from cvlesson.reporting.decisions import decisions_part
+from cvlesson.reporting.expectation import decisions_part
 from cvlesson.reporting.gates import Gates, with_gates
-from cvlesson.reporting.pictures import show_image, structure
+from cvlesson.reporting.stages import show_image
 from cvlesson.reporting.wording import Part
 from cvlesson.selection.augmentation import Augmented, breaks
 from cvlesson.selection.question import Question
@@ -165,7 +165,7 @@ def report(
     question, presets = Question.parse(recipe or (), (), transforms), data.dataset.presets
     data = replace(data, dataset=replace(data.dataset, illustrated=pictures and not data.is_lesson))
     studies: list[Study] = [question.sweep(presets), question.augmentation(presets)]
-    looks: list[Look] = [overview, *[structure] * pictures]
+    looks: list[Look] = [overview]
     if data.is_lesson:
         studies.insert(0, Question.parse().comparison(presets))
         looks = [partial(show_image, index=0, pipelines=question.or_else([presets.shown]).pipelines, setups=())]

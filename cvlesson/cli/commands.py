@@ -206,6 +206,8 @@ def report(
             steps.append(command_line("predict", {"index": save, "data": data, "model": session.options.model}))
         asked |= {"save": save, "save_split": save_split, "cache": session.options.cache, **session.settings}
         answer = replace(answer, report=answer.report._replace(next_commands=steps), options=asked)
+    if session.options.details:
+        answer = replace(answer, report=answer.report._replace(summary_only=False))
     _finish(session, answer, folder, page, split_file)
 
 

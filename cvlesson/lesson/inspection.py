@@ -34,7 +34,7 @@ class Represented(NamedTuple):
     value_range: ValueRange
 
     def picture(self, label: str, row: int = 0) -> Picture:
-        return picture(label, self.values[row], self.value_range)
+        return picture(label, self.values[row], self.value_range, side=max(self.values.shape[1:]))
 
     def lit(self, threshold: float) -> Array:
         """N×H×W: which pixels the threshold rule lights."""

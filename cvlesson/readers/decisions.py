@@ -26,7 +26,7 @@ def read_decisions(files: Sequence[Path], images: ImageSet, encoding: str | None
     cells, unmatched = {name: np.full(len(images), "", object) for name in COLUMNS}, []
     spellings = _spellings(images.classes)
     for file in files:
-        records = _records(file, encoding)
+        records = _records(file, encoding, images.classes)
         for record, rows in zip(records, _matched(records, images, file.parent), strict=True):
             unmatched += [] if rows else [record]
             if (label := record.get("label")) and label not in images.classes:
@@ -46,7 +46,7 @@ def _spellings(classes: Sequence[str]) -> dict[str, str]:
     return {_key(name): name if keys[_key(name)] == 1 else "" for name in classes}
 
 
-def _records(file: Path, encoding: str | None) -> list[dict[str, str]]:
+def _records(file: Path, encoding: str | None, classes: Sequence[str]) -> list[dict[str, str]]:
     table = read_text_table(file, encoding)
     start, header = next((row for row in table.top() if first_named(("digest", *_PATHS), row[1])), (0, []))
     usual = {"digest": ["digest"], "path": _PATHS} | {name: [name] for name in COLUMNS}
@@ -60,7 +60,8 @@ def _records(file: Path, encoding: str | None) -> list[dict[str, str]]:
         if any(cells[len(header) :]):
             raise InputError(f"{where} has more cells than the header", "put quotes around such a cell")
         record = {name: whole(cells[place]) for name, place in places.items() if place < len(cells)}
-        record = {name: cell for name, cell in record.items() if cell and not NO_VALUE.fullmatch(cell)}
+        known = {"label": record["label"]} if record.get("label") in classes else {}  # a class may be called NaN
+        record = {name: cell for name, cell in record.items() if cell and not NO_VALUE.fullmatch(cell)} | known
         if cells == header or not record.keys() & COLUMNS:
             continue
         if split := record.get("split"):

@@ -50,12 +50,12 @@ class Gallery(NamedTuple):
 class Chart(NamedTuple):
     """What `values` holds depends on the kind.
 
-    curve: a value for each label. intervals: (value, low, high) for each label. matrix: rows of counts, on a page.
+    intervals: (value, low, high) for each label. matrix: rows of counts, on a page.
     log-curve: values by rank. band: (value, low, high) at each position, as in a learning curve.
     histogram: counts between positions; `marked` is the first bin above a threshold. The terminal draws only this kind.
     """
 
-    kind: Literal["curve", "log-curve", "intervals", "matrix", "band", "histogram"]
+    kind: Literal["log-curve", "intervals", "matrix", "band", "histogram"]
     title: str
     axis: str  # what the values measure
     labels: Sequence[str]
@@ -71,7 +71,6 @@ class Text(NamedTuple):
     """A paragraph."""
 
     text: str
-    detail: bool = False
 
 
 class Code(NamedTuple):
@@ -108,7 +107,6 @@ class Section(NamedTuple):
     title: str
     blocks: Sequence[Block]
     text: str = ""
-    folded: bool = False  # a page shows it only when its reader opens it
 
 
 class Topic(NamedTuple):
@@ -133,7 +131,7 @@ class Report(NamedTuple):
     next_commands: Sequence[str] = ()
     topics: Sequence[Topic] = ()  # the summary under headings; without them it is a plain list
     narrative: bool = False  # the sections tell it all, the conclusion and the next command included
-    summary_only: bool = False  # the terminal prints no section without --details
+    summary_only: bool = False  # without --details, the terminal and Markdown hold no section
 
     @property
     def problems(self) -> list[Problem]:
@@ -148,36 +146,40 @@ class Report(NamedTuple):
 
     @property
     def tables(self) -> dict[str, list[Row]]:
-        return tables_of(self.sections)
+        """Rows by table name; tables of one name are joined."""
+        found: dict[str, list[Row]] = {}
+        for table in tables_in(self.sections):
+            found.setdefault(table.name, []).extend(table.rows)
+        return found
 
-    def with_topic(self, topic: Topic) -> Report:
-        """With one more heading at the end of its summary, if that has headings."""
-        if not self.topics:
-            return self
-        return self._replace(topics=[*self.topics, topic], summary=[*self.summary, *topic.sentences])
+    def shortened(self, fits: Callable[[Report], bool]) -> Report:
+        """With as many points under its headings as fit. Each heading counts those that it leaves out."""
+
+        def with_first(counts: Sequence[int]) -> Report:
+            topics = []
+            for (title, points), count in zip(self.topics, counts, strict=True):
+                more = f" ({len(points) - count:,} more with --details)" if count < len(points) else ""
+                topics.append(Topic(title + more, points[:count]))
+            return self._replace(topics=topics)
+
+        # The headings take turns to add a point. Problems matter most, so they get three turns to any other's one.
+        turns = sorted(
+            (place / (3 if isinstance(point, Problem) else 1), index, place)
+            for index, topic in enumerate(self.topics)
+            for place, point in enumerate(topic.points)
+        )
+        counts = [0 if topic.title else len(topic.points) for topic in self.topics]
+        for _, index, place in turns:
+            if counts[index] == place and fits(with_first([*counts[:index], place + 1, *counts[index + 1 :]])):
+                counts[index] += 1
+        return with_first(counts)
 
     def only(self, name: str) -> Report:
         if name not in self.tables:
             raise unknown("table", name, self.tables)
         blocks = [table._replace(detail=False) for table in tables_in(self.sections) if table.name == name]
-        return self._replace(
-            summary=(),
-            topics=(),
-            sections=[Section("", blocks)],
-            main=name,
-            next_commands=(),
-            narrative=False,
-            summary_only=False,
-        )
+        return Report(self.command, self.title, self.run, (), [Section("", blocks)], self.notes, name)
 
 
 def tables_in(sections: Sequence[Section]) -> list[Table]:
     return [block for section in sections for block in section.blocks if isinstance(block, Table)]
-
-
-def tables_of(sections: Sequence[Section]) -> dict[str, list[Row]]:
-    """Rows by table name; tables of one name are joined."""
-    found: dict[str, list[Row]] = {}
-    for table in tables_in(sections):
-        found.setdefault(table.name, []).extend(table.rows)
-    return found

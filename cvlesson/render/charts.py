@@ -36,20 +36,15 @@ def png(chart: Chart) -> bytes:
 
 
 def _drawn(chart: Chart, **options: Any) -> bytes:
-    draw = {"log-curve": _log_curve, "band": _band, "histogram": _histogram}.get(chart.kind, _dots)
+    draw = {"log-curve": _log_curve, "band": _band, "histogram": _histogram}.get(chart.kind, _intervals)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((WIDTH, _height(chart)), layout="constrained")
+        height = 0.7 + 0.21 * min(len(chart.labels), MOST_LABELS) if chart.kind == "intervals" else 2.6
+        figure = Figure((WIDTH, height), layout="constrained")
         draw(figure.add_subplot(xlabel=chart.across, ylabel=chart.axis), chart)
         buffer = io.BytesIO()
         figure.savefig(buffer, **options)
     return buffer.getvalue()
-
-
-def _height(chart: Chart) -> float:
-    if chart.kind in ("curve", "intervals"):
-        return 0.7 + 0.21 * min(len(chart.labels), MOST_LABELS)
-    return 2.6
 
 
 def _ticks(chart: Chart) -> tuple[range, list[str]]:
@@ -59,15 +54,12 @@ def _ticks(chart: Chart) -> tuple[range, list[str]]:
     return places, [text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[-half:]}" for text in labels]
 
 
-def _dots(axes: Axes, chart: Chart) -> None:
-    """A row for each label, with its value as a dot. A marked dot is filled, and ringed where it has no interval."""
-    values, *interval = np.array(chart.values).reshape(len(chart.labels), -1).T
+def _intervals(axes: Axes, chart: Chart) -> None:
+    """A row for each label, with its value as a dot. A marked dot is filled."""
+    values, lows, highs = np.array(chart.values).T
     rows, marked = range(len(values)), list(chart.marked)
-    if interval:
-        axes.axvline(0, color=INK, linewidth=0.8)
-        axes.hlines(rows, interval[0], interval[1], color=ACCENT)
-    else:
-        axes.plot(values[marked], marked, "o", color=INK, markersize=11, fillstyle="none")
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.hlines(rows, lows, highs, color=ACCENT)
     axes.plot(values, rows, "o", color=ACCENT, markerfacecolor="white", markersize=5)
     axes.plot(values[marked], marked, "o", color=ACCENT, markersize=5)
     axes.set_yticks(*_ticks(chart))

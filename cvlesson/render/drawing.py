@@ -107,9 +107,7 @@ def _side_by_side(drawings: Sequence[Drawing]) -> Drawing:
     widths = [_width(drawing) + GAP for drawing in drawings]
     joined = []
     for lines in zip_longest(*drawings, fillvalue=Text()):
-        padded = [
-            piece for line, width in zip(lines, widths, strict=True) for piece in (line, " " * (width - line.cell_len))
-        ]
+        padded = [piece for n, line in enumerate(lines) for piece in (line, " " * (widths[n] - line.cell_len))]
         joined.append(Text.assemble(*padded[:-1]))
     return joined
 

@@ -10,6 +10,8 @@ from cvlesson.utils.arrays import Cell, Row
 # Control characters, bidirectional overrides, and the stand-ins for bytes of a file name that are not text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HEADERS = {"id": "image", "repr": "pipeline", "delta": "difference", "low": "95% from", "high": "95% to"}
+_HEADERS |= {"probe": "classifier", "against_probe": "against classifier", "probe_score": "classifier's score"}
+_HEADERS |= {"auc": "AUC", "std": "standard deviation"}
 TONES = {"helps": "good", "better": "good", "hurts": "bad", "worse": "bad", "becomes": "bad", "suspect": "doubtful"}
 
 

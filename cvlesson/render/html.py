@@ -29,11 +29,8 @@ class Budget(NamedTuple):
 # Tried in turn until the page fits.
 BUDGETS = (Budget(384, 240, 250), Budget(256, 96, 250), Budget(192, 48, 100), Budget(128, 16, 25), Budget(96, 2, 5))
 _REVIEW_BYTES = 3_400_000
-_SIDES_AND_QUALITIES = (
-    (512, 75),
-    (448, 60),
-    *((side, 45) for side in (384, 320, 288, 256, 224, 192, 160, 128, 96, 64)),
-)
+_SMALL_SIDES = (384, 320, 288, 256, 224, 192, 160, 128, 96, 64)
+_SIDES_AND_QUALITIES = ((512, 75), (448, 60), *((side, 45) for side in _SMALL_SIDES))
 _FIRST, _SAMPLED = 60, 24  # a queue's first images are the largest; so many tell the size of them all
 
 
@@ -92,9 +89,7 @@ def environment(*packages: str, budget: Budget = BUDGETS[0]) -> Environment:
     return made
 
 
-def _sorted_out(
-    sections: Sequence[Section], problems: Sequence[Problem]
-) -> tuple[dict[str, list[Block]], list[Section]]:
+def _sorted_out(sections: list[Section], problems: list[Problem]) -> tuple[dict[str, list[Block]], list[Section]]:
     """Each problem's evidence, pictures first, and the sections without it. Empty blocks and sections are dropped."""
     evidence: dict[str, list[Block]] = {problem.code: [] for problem in problems}
     rest = []
@@ -135,10 +130,7 @@ def _within(block: Block, budget: Budget) -> Block:
 
 
 def _is_wide(table: Grid) -> bool:
-    longest_words = [
-        max(len(word) for text in (column.header, *column.texts) for word in text.split(" "))
-        for column in table.columns
-    ]
+    longest_words = [max(map(len, " ".join([each.header, *each.texts]).split(" "))) for each in table.columns]
     return sum(longest_words) + 1.5 * len(longest_words) > PHONE_CHARACTERS
 
 

@@ -26,8 +26,8 @@ _STYLES = {"good": "green", "bad": "red", "doubtful": "yellow"}
 Paragraph = Sequence[RenderableType]
 
 
-def new_console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+def new_console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)
 
 
 def show(report: Report, console: Console, *, ascii_only: bool = False, details: bool = False) -> None:
@@ -97,12 +97,8 @@ def _table(columns: Sequence[Column], width: int) -> RichTable:
         least = _least_width([column])
         extra = min(room, max(map(cell_len, [column.header, *column.texts])) - least)
         room -= extra
-        table.add_column(
-            RichText(column.header),
-            justify="right" if column.numeric else "left",
-            max_width=least + extra,
-            overflow="fold",
-        )
+        header, most = RichText(column.header), least + extra
+        table.add_column(header, justify="right" if column.numeric else "left", max_width=most, overflow="fold")
     for texts in zip(*(column.texts for column in columns), strict=True):
         table.add_row(*(RichText(text, _STYLES.get(TONES.get(text, ""), "")) for text in texts))
     return table
@@ -150,27 +146,7 @@ def fitted(report: Report) -> Report:
         return report
     report = report._replace(notes=_first_warnings(report.other_notes))
     room = LINES - _warning_rows(report.notes)
-    # The headings take turns to add a point. Problems matter most, so they get three turns to any other's one.
-    turns = sorted(
-        (place / (3 if isinstance(point, Problem) else 1), index, place)
-        for index, topic in enumerate(report.topics)
-        for place, point in enumerate(topic.points)
-    )
-    counts = [0 if topic.title else len(topic.points) for topic in report.topics]
-    for _, index, place in turns:
-        if counts[index] == place:
-            counts[index] += 1
-            if _rows(line.plain for line in _summary(_first_points(report, counts), COLUMNS)) > room:
-                counts[index] -= 1
-    return _first_points(report, counts)
-
-
-def _first_points(report: Report, counts: Sequence[int]) -> Report:
-    topics = []
-    for (title, points), count in zip(report.topics, counts, strict=True):
-        more = f" ({len(points) - count:,} more with --details)" if count < len(points) else ""
-        topics.append(Topic(title + more, points[:count]))
-    return report._replace(topics=topics)
+    return report.shortened(lambda short: _rows(line.plain for line in _summary(short, COLUMNS)) <= room)
 
 
 def _first_warnings(notes: Sequence[Note]) -> list[Note]:

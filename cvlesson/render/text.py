@@ -11,6 +11,7 @@ from cvlesson.render.formatting import column_names, grid, printable
 from cvlesson.utils.quoting import inert
 
 MOST_ROWS = 250  # of a table in Markdown; GitHub refuses a job summary over 1 MB
+MOST_LINES = 79  # of a summary for a pull request
 DRAWING_WIDTH = 80
 
 
@@ -42,12 +43,21 @@ def as_csv(report: Report) -> str:
 
 
 def as_markdown(report: Report) -> str:
-    next_steps = ["## Next", _fenced(*report.next_commands)] if report.next_commands else []
-    parts = [f"# {_escaped(report.title)}"]
-    if not report.narrative:
-        topics = report.topics or [Topic("", report.summary)]
-        parts += [*(part for topic in topics for part in _topic(topic)), *next_steps]
-    parts += [f"> **Warning:** {_escaped(note.text)}" for note in report.other_notes if note.level == "warning"]
+    """Failed gates come first, and are never left out of a summary that is cut to fit."""
+    failures = [f"Failed: {note.text}" for note in report.notes if note.code == "gate"]
+    warnings = [note.text for note in report.other_notes if note.level == "warning" and note.code != "gate"]
+    summary = [] if report.narrative else report.topics or [Topic("", report.summary)]
+    report = report._replace(topics=[Topic("", failures), *summary, *([Topic("Warnings", warnings)] * bool(warnings))])
+    if report.summary_only:
+        report = report._replace(sections=(), notes=())
+        report = report.shortened(lambda short: _markdown(short).count("\n") <= MOST_LINES)
+    return _markdown(report)
+
+
+def _markdown(report: Report) -> str:
+    parts = [f"# {_escaped(report.title)}", *(part for topic in report.topics for part in _topic(topic))]
+    if report.next_commands and not report.narrative:
+        parts += ["## Next", _fenced(*report.next_commands)]
     # A table that was asked for by name comes alone, and whole.
     most_rows = MOST_ROWS if len(report.tables) > 1 else None
     for section in report.sections:

@@ -59,21 +59,15 @@ class Baseline(NamedTuple):
         same_rows = len(headline) == 1 and self.test_rows == _test_fingerprint(dataset)
         if same_rows and self.hits is not None and 0 <= len(self.hits) - len(first.hits) < 8:  # packed in bytes
             before = first._replace(predicted=np.where(self.hits[: len(first.hits)], first.targets.truth, -1))
-            changes = [
-                _paired(first.comparable, before.comparable),
-                _paired(first.clean or first, before.clean or before),
-            ]
+            common = _paired(first.comparable, before.comparable)
+            every = _paired(first.clean or first, before.clean or before)
         else:
-            changes = [
-                _unpaired([each.comparable for each in headline], *(self.compared or (self.score, self.noise))),
-                _unpaired([each.clean or each for each in headline], self.score, self.noise),
-            ]
-        fell, score, earlier, noise = max(changes, key=lambda change: change[0])
-        detail = f"the test score went from {earlier:.4f} in {self.name} to {score:.4f}; noise explains {noise:.4f}"
-        if fell:
-            detail = f"the test score fell by {earlier - score:.4f}, from {earlier:.4f} in {self.name} to {score:.4f}; "
-            detail += f"noise explains {noise:.4f}"
-        elif earlier - noise <= first.comparable.targets.chance and not stats.beats_chance(headline):
+            common = _unpaired([each.comparable for each in headline], *(self.compared or (self.score, self.noise)))
+            every = _unpaired([each.clean or each for each in headline], self.score, self.noise)
+        fell, score, earlier, noise = max(common, every, key=lambda change: change[0])
+        moved = f"fell by {earlier - score:.4f}," if fell else "went"
+        detail = f"the test score {moved} from {earlier:.4f} in {self.name} to {score:.4f}; noise explains {noise:.4f}"
+        if not fell and earlier - noise <= first.comparable.targets.chance and not stats.beats_chance(headline):
             hint = "use more test images, or store a baseline that beats chance"
             return GateResult("against", None, score, earlier - noise, f"a score at chance would pass: {detail}", hint)
         detail += "" if same_rows or len(headline) > 1 else ", on other test images than then"
@@ -119,9 +113,7 @@ def _baseline(name: str, stored: dict[str, Any], command: str) -> Baseline:
     # A report holds several studies, and its record is of one of them.
     if record.get("value") != score and stored.get("command") != command:
         record = {}
-    if "clean" in record:
-        clean = float(record["clean"])
-    if not 0 <= clean <= 1:
+    if not 0 <= (clean := float(record.get("clean", clean))) <= 1:
         raise ValueError
     noise = float(record["noise"]) if "noise" in record else noise
     compared = (float(record["compared"][0]), float(record["compared"][1])) if "compared" in record else None
@@ -193,3 +185,7 @@ class GateResult(NamedTuple):
     limit: float | None
     detail: str
     hint: str = ""
+
+    @property
+    def option(self) -> str:
+        return f"--{self.gate}" if self.gate in ("min-score", "against") else f"--fail-on {self.gate}"

@@ -1,34 +1,26 @@
 """Parts become one report, with a summary that says what to do first."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.render.blocks import Problem, Report, Section, Topic
+from cvlesson.render.blocks import Block, Problem, Report, Section, Topic
 from cvlesson.reporting.augmentation import augmentation_part
 from cvlesson.reporting.expectation import curve_part, score_part
 from cvlesson.reporting.scores import comparison_part, sweep_part
 from cvlesson.reporting.wording import Heading, Part
 from cvlesson.selection.augmentation import Augmented
 from cvlesson.selection.sweep import Choice, Comparison
-from cvlesson.utils.arrays import SPLIT_NAMES, UNUSED
+from cvlesson.utils.arrays import SPLIT_NAMES
 from cvlesson.utils.errors import counted
 
-# In the order of a page. The first five have a heading of their own in the summary.
-TITLES: dict[Heading, str] = {
-    "predictions": "Predictions",
-    "score": "Score to expect",
-    "decisions": "Your decisions",
-    "preprocessing": "Preprocessing",
-    "augmentation": "Augmentation",
-    "data": "Data",
-    "image": "One image",
-    "representations": "Representations",
-    "checks": "Checks",
-    "structure": "Structure of the training images",
-}
+_HEADINGS = get_args(Heading)
+_TITLES = {heading: heading.capitalize() for heading in _HEADINGS}
+_TITLES |= {"score": "Score to expect", "decisions": "Your decisions", "image": "One image"}
 
 
 def parts_of(dataset: Dataset, result: Part | Comparison | Choice | Augmented) -> list[Part]:
@@ -46,42 +38,31 @@ def parts_of(dataset: Dataset, result: Part | Comparison | Choice | Augmented) -
 def compose(command: str, dataset: Dataset | None, parts: Sequence[Part]) -> Report:
     """The caller fills in the title, the run, the main table and the next commands."""
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    is_lesson, order = (
-        dataset is None or dataset.generate is not None,
-        list(dict.fromkeys(part.heading for part in parts)),
-    )
-    order.sort(key=list(TITLES).index if command == "report" and not is_lesson else lambda heading: heading == "score")
-    sections = [
-        Section(
-            TITLES[heading],
-            [b for part in parts if part.heading == heading for b in part.blocks],
-            folded=heading == "structure",
-        )
-        for heading in order
-    ]
-    if dataset is None or (is_lesson and command != "predict"):  # which has its own story
+    blocks, sentences, problems = defaultdict[str, list[Block]](list), defaultdict[str, list[str]](list), []
+    for part in parts:
+        blocks[part.heading] += part.blocks
+        sentences[part.heading] += [point for point in part.points if point and isinstance(point, str)]
+        problems += [point for point in part.points if isinstance(point, Problem)]
+    is_whole = command == "report" and dataset is not None and not dataset.generate
+    order = sorted(blocks, key=_HEADINGS.index if is_whole else lambda heading: heading == "score")
+    sections = [Section(_TITLES[heading], blocks[heading]) for heading in order]
+    if dataset is None or (dataset.generate and command != "predict"):  # the lesson has its own story
         return Report(command, "", {}, [], sections, notes, "data")
 
-    def said(heading: Heading) -> list[str]:
-        return [
-            each for part in parts if part.heading == heading for each in part.points if each and isinstance(each, str)
-        ]
-
     opening = [note.text for note in notes if note.code in ("no-network", "drift")]
-    if command == "report":
-        counts = np.bincount(dataset.split.parts, minlength=UNUSED + 1).tolist()
-        splits = ", ".join(f"{count:,} {name}" for name, count in zip(SPLIT_NAMES, counts, strict=True) if count)
-        opening.append(
-            f"{counted(len(dataset.images), 'image')} in {counted(len(dataset.images.classes), 'class')}: {splits}."
-        )
-    problems = [point for part in parts for point in part.points if isinstance(point, Problem)]
     topics = [
-        Topic("", opening),
+        Topic("", [*opening, _size(dataset)] if is_whole else opening),
         Topic("Problems", sorted(problems, key=lambda problem: -problem.severity)),
-        *(Topic(TITLES[heading], said(heading)) for heading in list(TITLES)[:5]),
-        Topic("Checked", said("checks")),
+        *(Topic(_TITLES[heading], sentences[heading]) for heading in _HEADINGS[:5]),
+        Topic("Checked", sentences["checks"]),
         Topic("Not checked", list(dict.fromkeys(text for part in parts for text in part.unchecked))),
     ]
     topics = [topic for topic in topics if topic.points]
     summary = [sentence for topic in topics for sentence in topic.sentences]
-    return Report(command, "", {}, summary, sections, notes, "data", topics=topics, summary_only=command == "report")
+    return Report(command, "", {}, summary, sections, notes, "data", topics=topics, summary_only=is_whole)
+
+
+def _size(dataset: Dataset) -> str:
+    counts = zip(SPLIT_NAMES, np.bincount(dataset.split.parts).tolist(), strict=False)
+    splits = ", ".join(f"{count:,} {name}" for name, count in counts if count)
+    return f"{counted(len(dataset.images), 'image')} in {counted(len(dataset.images.classes), 'class')}: {splits}."

@@ -1,6 +1,6 @@
 """What is in the data: the table `data`, which every command carries, and the overview."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +70,8 @@ class Description(NamedTuple):
 
 def described(repeats: Sequence[Row], balanced_baseline: float | None = None) -> Part:
     """People are shown the majority baseline of the metric in use; the column `majority` is always an accuracy."""
-    row: dict[str, Any] = {name: _mean_of(each[name] for each in repeats) for name in repeats[0]}
+    known: dict[str, Any] = {name: [each[name] for each in repeats if each[name] is not None] for name in repeats[0]}
+    row: dict[str, Any] = {name: stats.mean(values) if values else None for name, values in known.items()}
     digits = ".1f" if max(abs(row["mean_min"]), abs(row["mean_max"])) >= 4 else ".3f"
     width, height = (row.get(f"original_{side}", row[side]) for side in ("width", "height"))
     brief: Row = {
@@ -84,26 +85,18 @@ def described(repeats: Sequence[Row], balanced_baseline: float | None = None) ->
     return Part("data", [Table("data", "Data", [row], brief=[brief])])
 
 
-def _mean_of(values: Iterable[Any]) -> float | None:
-    known = [value for value in values if value is not None]
-    return stats.mean(known) if known else None
-
-
 def overview(dataset: Dataset) -> Part:
     tables = [_classes(dataset), _sizes(dataset), _channels(dataset), *skipped_tables(dataset)]
-    return Part("data", [*tables, samples(dataset)])
+    return Part("data", [*tables, _samples(dataset)])
 
 
 def skipped_tables(dataset: Dataset) -> list[Table]:
-    rows: list[Row] = [
-        {"reason": reason, "files": len(names), "such_as": a_few(names)}
-        for reason, names in dataset.skipped.items()
-        if names
-    ]
+    skipped = dataset.skipped.items()
+    rows: list[Row] = [{"reason": why, "files": len(names), "such_as": a_few(names)} for why, names in skipped if names]
     return [Table("skipped", "Skipped files", rows)] if rows else []
 
 
-def samples(dataset: Dataset) -> Gallery:
+def _samples(dataset: Dataset) -> Gallery:
     train, strips = dataset.evaluator.fitter.train, []
     for label, name in enumerate(train.classes[:SAMPLED_CLASSES]):
         members = np.flatnonzero(train.labels == label)
@@ -145,7 +138,5 @@ def _channels(dataset: Dataset) -> Table:
     names = ("red", "green", "blue") if len(means) > 1 else ("grey",)
     rows: list[Row] = [{"channel": n, "mean": m, "std": d} for n, m, d in zip(names, means, deviations, strict=True)]
     code = f"Normalize(mean={[round(m, 4) for m in means]}, std={[round(d, 4) for d in deviations]})"
-    caption = f"With {black:g}..{white:g} as 0..1. To train from scratch: {code}"
-    return Table(
-        "channels", "Pixel values of the training images", rows, caption, headers={"std": "standard deviation"}
-    )
+    caption = f"Scaled from {black:g}..{white:g} to 0..1. To train a network from scratch, use {code}"
+    return Table("channels", "Pixel values of the training images", rows, caption)

@@ -16,7 +16,6 @@ PICTURES = 12
 
 
 def flagged(finding: Finding) -> list[Gallery]:
-
     shown = list(finding.rows.items())[:PICTURES]
     caption = f"The first {len(shown)} of {len(finding.rows):,}." if len(shown) < len(finding.rows) else ""
     return [Gallery("Flagged images", [("", _captioned(finding, shown))], caption)] if shown else []
@@ -25,24 +24,20 @@ def flagged(finding: Finding) -> list[Gallery]:
 def shortcut_examples(finding: Finding) -> list[Gallery]:
     worst: Shortcut = finding.values["found"][0]
     assert finding.images
-    own = [example for example in worst.examples if finding.images.labels[example[0]] == worst.label]
-    strips = []
-    for name, examples in ((finding.images.classes[worst.label], own), ("other classes", worst.examples[len(own) :])):
-        pictures = [
-            (each, seen_part(worst, *each.pixels.shape[:2])[..., None]) for each in _captioned(finding, examples)
-        ]
-        strips.append((name, [p._replace(pixels=np.where(seen, p.pixels, p.pixels // 4 + 96)) for p, seen in pictures]))
-    return [
-        Gallery(f"Shortcut: {worst.feature}", strips, "" if worst.kind in ("file", "column") else "The rest is faded.")
-    ]
+    count = sum(finding.images.labels[row] == worst.label for row, _ in worst.examples)  # these come first
+    shown = []
+    for each in _captioned(finding, worst.examples):
+        seen = seen_part(worst, *each.pixels.shape[:2])[..., None]
+        shown.append(each._replace(pixels=np.where(seen, each.pixels, each.pixels // 4 + 96)))
+    strips = [(finding.images.classes[worst.label], shown[:count]), ("other classes", shown[count:])]
+    caption = "" if worst.kind in ("file", "column") else "The rest of each image is faded."
+    return [Gallery(f"Shortcut: {worst.feature}", strips, caption)]
 
 
 def shifted_examples(finding: Finding) -> list[Gallery]:
     worst, side = finding.values["worst"], finding.values["side"]
     assert finding.images
-    strips = [
-        (name, thumbnails(finding.images, rows)) for name, rows in (("train", worst.training), (side, worst.held_out))
-    ]
+    strips = [("train", thumbnails(finding.images, worst.training)), (side, thumbnails(finding.images, worst.held_out))]
     return [Gallery(f"Shift between train and {side}", strips)]
 
 
@@ -51,17 +46,20 @@ def _captioned(finding: Finding, shown: Sequence[tuple[int, str]]) -> list[Pictu
     return [thumbnails(finding.images, [row])[0]._replace(caption=text) for row, text in shown]
 
 
-def picture(label: str, image: Array, value_range: ValueRange | None) -> Picture:
-    """An image as bytes. Standard scores map as (z + 2)·51; without a range, the image's own is used."""
-    if image.dtype == np.uint8 and value_range == (0, 255):
-        return Picture(label, image)
-    values = image.astype(np.float64)
+def picture(label: str, image: Array, value_range: ValueRange | None, side: int = SIDE) -> Picture:
+    """As bytes, shrunk to `side`. Standard scores map as (z + 2)·51; without a range, the image's own is used."""
     if value_range == STANDARD:
-        shown = (values + 2) * 51
-    else:
-        black, white = value_range or (values.min(), values.max())
-        shown = (values - black) * (255 / (white - black or 1)) + 1e-3  # so that whole float32 values are not cut down
-    return Picture(label, shown.clip(0, 255).astype(np.uint8))
+        image = (image.astype(float) + 2) * 51
+    elif image.dtype != np.uint8 or value_range != (0, 255):
+        black, white = value_range or (float(image.min()), float(image.max()))
+        image = (image.astype(float) - black) * (255 / (white - black or 1)) + 1e-3  # or whole values may round down
+    pixels = image.clip(0, 255).astype(np.uint8)
+    if max(pixels.shape[:2]) > side:
+        from PIL import Image
+
+        large = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        pixels = np.atleast_3d(large.resize(Size(*large.size).within(side), reducing_gap=2))
+    return Picture(label, pixels)
 
 
 def thumbnails(
@@ -70,18 +68,4 @@ def thumbnails(
     """These rows in their own proportions, never enlarged. Each is labelled with its id unless `labels` are given."""
     rows = [int(row) for row in rows]
     labels = [str(images.ids[row]) for row in rows] if labels is None else labels
-    return [
-        shrunk(picture(label, images.image(row, side), images.value_range), side)
-        for row, label in zip(rows, labels, strict=True)
-    ]
-
-
-def shrunk(shown: Picture, side: int = SIDE) -> Picture:
-    if max(shown.pixels.shape[:2]) <= side:
-        return shown
-    from PIL import Image
-
-    channels = shown.pixels.shape[2]
-    image = Image.fromarray(shown.pixels[..., 0] if channels == 1 else shown.pixels)
-    image = image.resize(Size(*image.size).within(side), reducing_gap=2)
-    return shown._replace(pixels=np.asarray(image).reshape(image.height, image.width, channels))
+    return [picture(labels[n], images.image(row, side), images.value_range, side) for n, row in enumerate(rows)]

@@ -1,7 +1,8 @@
-"""What score should I expect, and which classes hold it back?"""
+"""What score should I expect, which classes hold it back, and what do more labels or my decisions add?"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,54 +11,51 @@ from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.outcome import Outcome, pooled
 from cvlesson.render.blocks import Chart, Table
 from cvlesson.reporting.evidence import thumbnails
-from cvlesson.reporting.wording import Part
+from cvlesson.reporting.wording import SIGNED, Part, change_in_words, filled, judged, metric_name
 from cvlesson.selection.learning_curve import LearningCurve, doubling_gain
 from cvlesson.selection.sweep import Choice
-from cvlesson.utils.arrays import TEST, Array, Row
+from cvlesson.utils.arrays import TEST, UNUSED, Array, Row
 from cvlesson.utils.errors import counted
 from cvlesson.utils.random import generator
 
 MOST_CONFUSED = 16  # classes in a confusion matrix; more cannot be read on a phone
 _MISTAKES, _MISTAKE_SIDE = 100, 224  # pictures behind its cells: about 600 kB
-
 _COVERED_ROWS = 4000  # enough to tell a share within two points
-
 _FARTHEST = 4  # times the curve's last point, beyond which nothing is projected
 _LEEWAY = 2  # on eight real sets, about nine in ten true gains lay within this factor of the projection
 
 
-def score_part(dataset: Dataset, swept: Choice) -> Part:
+def score_part(dataset: Dataset, choice: Choice) -> Part:
     """Every figure comes from the sweep's test predictions, without leaked images where any others are left."""
-
-    tests = [outcome.clean or outcome for outcome in swept.headline]
+    tests = [outcome.clean or outcome for outcome in choice.headline]
     whole = pooled(tests)
-    classes, truth, predicted = dataset.images.classes, whole.targets.truth, whole.predicted
-    rows = _per_class(classes, truth, predicted)
-    summary = [_score(dataset, tests), *_leak(swept.headline), *_of_new_sources(dataset, swept), _baseline(tests)]
-    coverage = _coverage(dataset, swept)
-    shares = [f"{row['share']:.0%}" for row in coverage.rows]
-    summary += [f"The classifier alone can label {shares[1]} of the images at 95% accuracy, and {shares[2]} at 99%."]
-    summary += _weakest(rows, dataset.repeats)
-
-    caption = (
-        "Weakest first. Recall is the share of a class that was found; precision, of its predictions that were right."
-    )
-    if len(truth) < sum(len(outcome.predicted) for outcome in swept.headline):
-        caption += " Leaked images are left out."
-    if dataset.repeats > 1:
-        caption += f" Images are counted over {dataset.repeats:,} splits."
-    brief = sorted(rows, key=_weakness)
-    headers = {"images": "test images", "most_taken_for": "most often mistaken for"}
-    formats = dict.fromkeys(("recall", "precision"), ".2f")
-    table = Table("per_class", "Each class on test", rows, caption, formats, brief, headers=headers)
-    return Part("score", [table, coverage, _confusion_matrix(dataset, swept, truth, predicted)], summary)
+    classes, coverage = _per_class(dataset, whole), _coverage(dataset, choice)
+    summary, weakest = list(_score(dataset, choice, tests)), (classes.brief or ())[0]
+    telling = [row for row in coverage.rows[1:] if row["share"] not in (0, 1)]
+    summary += [filled("Its surest {share:.0%} of test predictions are {accuracy:.0%} right.", r) for r in telling[:1]]
+    tested = "" if dataset.repeats > 1 else " on {images:image}"
+    text = "Weakest class: {class}, recall {recall:.2f}" + tested + ", most often mistaken for {most_taken_for}."
+    summary.append("No class had an error on test." if weakest["most_taken_for"] is None else filled(text, weakest))
+    matrix = _confusion_matrix(dataset, choice, whole.targets.truth, whole.predicted)
+    return Part("score", [classes, coverage, matrix], summary)
 
 
-def _score(dataset: Dataset, tests: Sequence[Outcome]) -> str:
+def _score(dataset: Dataset, choice: Choice, tests: Sequence[Outcome]) -> Iterator[str]:
     value, low, high = stats.estimate(tests)
-    metric = "Balanced accuracy" if dataset.balanced else "Accuracy"
+    metric, leaked = metric_name(dataset.balanced).capitalize(), choice.headline[0].targets.leaked
     basis = f"over {dataset.repeats:,} splits" if len(tests) > 1 else f"on {counted(len(tests[0].hits), 'test image')}"
-    return f"{metric} {value:.3f} (95% interval {low:.3f} to {high:.3f}) {basis}."
+    yield f"{metric} {value:.3f} (95% interval {low:.3f} to {high:.3f}) {basis}."
+    if leaked is not None and leaked.all():
+        yield "Every test image shares a source with a training image, so this says nothing of new sources."
+    elif leaked is not None and leaked.any():
+        score = stats.mean(outcome.score for outcome in choice.headline)
+        yield f"That leaves out {counted(int(leaked.sum()), 'leaked test image')}; with them it is {score:.3f}."
+    if (feared := new_sources(dataset, choice)) is not None:
+        fall = f"fall to {feared:.3f}" if feared < low else "be lower"  # a figure within the interval is no news
+        yield f"On new scenes, subjects or cameras it may {fall}."
+    chance = stats.mean(outcome.targets.chance for outcome in tests)
+    doubt = "" if stats.beats_chance(tests) else " The classifier is not clearly above chance."
+    yield f"Always guessing the commonest class scores {chance:.3f} (the majority baseline).{doubt}"
 
 
 def new_sources(dataset: Dataset, choice: Choice) -> float | None:
@@ -66,15 +64,6 @@ def new_sources(dataset: Dataset, choice: Choice) -> float | None:
         return None
     score = stats.estimate([outcome.clean or outcome for outcome in choice.headline]).value
     return max(0.0, score - choice.calibrated[1])
-
-
-def _of_new_sources(dataset: Dataset, choice: Choice) -> list[str]:
-    if (score := new_sources(dataset, choice)) is None:
-        return []
-    return [
-        "That is for new images of the same scenes, subjects and cameras, since nothing names their sources. "
-        f"For new sources it may be {score:.3f}: that is with clusters of like images held out."
-    ]
 
 
 def _coverage(dataset: Dataset, choice: Choice) -> Table:
@@ -89,57 +78,25 @@ def _coverage(dataset: Dataset, choice: Choice) -> Table:
         count = int(np.flatnonzero(accuracies >= wanted).max(initial=-1)) + 1
         least = float(probabilities[order[count - 1]].max()) if count else None
         rows.append({"accuracy": wanted, "share": count / len(test), "confidence": least})
-    caption = "The share of test images, surest first, that reaches each accuracy, and the least confidence among them."
+    caption = "Accept predictions of at least this confidence, and this share of the images is labelled so accurately."
     return Table("coverage", "What can be left to the classifier", rows, caption, dict.fromkeys(rows[0], ".2f"))
 
 
-def _leak(tests: Sequence[Outcome]) -> list[str]:
-    leaked = tests[0].targets.leaked
-    if leaked is None or not leaked.any():
-        return []
-    if leaked.all():
-        return ["Every test image shares a source with a training image, so this says nothing of new sources."]
-    score = stats.mean(outcome.score for outcome in tests)
-    return [f"That leaves out {counted(int(leaked.sum()), 'leaked test image')}; with them it is {score:.3f}."]
-
-
-def _baseline(tests: Sequence[Outcome]) -> str:
-    chance = stats.mean(outcome.targets.chance for outcome in tests)
-    sentence = f"Majority baseline (always one class): {chance:.3f}."
-    return sentence if stats.beats_chance(tests) else f"{sentence} The score is not clearly above it."
-
-
-def _weakest(rows: Sequence[Row], repeats: int) -> list[str]:
-    row = min(rows, key=_weakness)
-    if row["most_taken_for"] is None:
-        return ["No class had an error on test."]
-    tested = "" if repeats > 1 else f" on {counted(int(row['images'] or 0), 'image')}"
-    mistake = f"most often mistaken for {row['most_taken_for']}"
-    return [f"Weakest class: {row['class']}, recall {row['recall']:.2f}{tested}, {mistake}."]
-
-
-def _weakness(row: Row) -> tuple[float, int]:
-    """Of equal recalls, the one that rests on more images comes first."""
-    return float(row["recall"] or 0), -int(row["images"] or 0)
-
-
-def _per_class(classes: Sequence[str], truth: Array, predicted: Array) -> list[Row]:
-    guessed = np.bincount(predicted, minlength=len(classes))
-    rows: list[Row] = []
+def _per_class(dataset: Dataset, outcome: Outcome) -> Table:
+    classes, truth, predicted = dataset.images.classes, outcome.targets.truth, outcome.predicted
+    guessed, rows = np.bincount(predicted, minlength=len(classes)).tolist(), list[dict[str, Any]]()
     for label in np.unique(truth):
-        predictions = predicted[truth == label]
-        errors = predictions[predictions != label]
-        right = len(predictions) - len(errors)
-        rows.append(
-            {
-                "class": classes[label],
-                "images": len(predictions),
-                "recall": right / len(predictions),
-                "precision": right / int(guessed[label]) if guessed[label] else None,
-                "most_taken_for": classes[int(np.bincount(errors).argmax())] if len(errors) else None,
-            }
-        )
-    return rows
+        own = predicted[truth == label]
+        errors, right = own[own != label], int((own == label).sum())
+        row = {"class": classes[label], "images": len(own), "recall": right / len(own)}
+        row["precision"] = right / guessed[label] if guessed[label] else None
+        rows.append(row | {"most_taken_for": classes[np.bincount(errors).argmax()] if len(errors) else None})
+    caption = "Recall is the share of a class that was found. Precision is the share of its predictions that is right."
+    caption += f" Images are counted over {dataset.repeats:,} splits." * (dataset.repeats > 1)
+    brief = sorted(rows, key=lambda row: (row["recall"], -row["images"]))
+    headers = {"images": "test images", "most_taken_for": "most often mistaken for"}
+    formats = dict.fromkeys(("recall", "precision"), ".2f")
+    return Table("per_class", "Each class on test", rows, caption, formats, brief, headers=headers)
 
 
 def _confusion_matrix(dataset: Dataset, choice: Choice, truth: Array, predicted: Array) -> Chart:
@@ -165,34 +122,44 @@ def _confusion_matrix(dataset: Dataset, choice: Choice, truth: Array, predicted:
 def curve_part(dataset: Dataset, curve: LearningCurve, test_score: float) -> Part:
     sizes, outcomes, count = curve
     if not outcomes:
-        return Part("score", [], unchecked=["What more labels would bring: too few images for a curve."])
+        return Part("score", [], unchecked=["What more labelled images would add: there are too few to tell."])
     estimates = [stats.estimate([outcome]) for outcome in outcomes]
-    rows: list[Row] = [
-        {"images": size, "score": value, "low": low, "high": high}
-        for size, (value, low, high) in zip(sizes, estimates, strict=True)
-    ]
+    pairs = zip(sizes, estimates, strict=True)
+    rows: list[Row] = [{"images": size, "score": value, "low": low, "high": high} for size, (value, low, high) in pairs]
     caption, headers = "By cross-validation within the training images.", {"images": "training images"}
     table = Table("learning_curve", "Score by training images", rows, caption, headers=headers, detail=True)
-    chart = Chart(
-        "band",
-        "Learning curve",
-        f"{'balanced ' * dataset.balanced}accuracy",
-        (),
-        estimates,
-        (),
-        caption,
-        sizes,
-        "training images",
-    )
+    axis = metric_name(dataset.balanced)
+    chart = Chart("band", "Learning curve", axis, (), estimates, (), caption, positions=sizes, across="training images")
 
     gain = 100 * doubling_gain(sizes, [1 - outcome.score for outcome in outcomes], count)
     high = min(gain * _LEEWAY, 100 * (1 - test_score))
     low = min(gain / _LEEWAY, high / _LEEWAY**2)
     amount = "less than a point" if high < 1 else f"roughly {low:.0f} to {counted(int(high), 'point')}"
-    sentence = f"Twice the labels would add {amount}, by the learning curve."
+    sentence = f"Twice as many labelled images would add {amount}."
     if count > _FARTHEST * sizes[-1]:
         last = f"{100 * (outcomes[-1].score - outcomes[-2].score):+.1f} points"
-        sentence = (
-            f"On a sample, going from {sizes[-2]:,} to {sizes[-1]:,} labels gave {last}; later doublings give less."
-        )
+        sentence = f"Going from {sizes[-2]:,} to {sizes[-1]:,} training images gave {last}; later doublings give less."
     return Part("score", [chart, table], [sentence])
+
+
+def decisions_part(dataset: Dataset, choice: Choice | None) -> Part:
+    old, parts = dataset.undecided, dataset.split.parts
+    assert old and dataset.decisions
+    is_dropped = (parts == UNUSED) & (old.splits != UNUSED)
+    is_changed = (old.labels != dataset.images.labels) & (parts != UNUSED)
+    marks = {"relabelled": is_changed & (old.labels >= 0), "labelled": is_changed & (old.labels < 0)}
+    marks |= {"dropped": is_dropped, "dropped_from_test": is_dropped & (old.splits == TEST)}
+    row: Row = {name: int(marked.sum()) for name, marked in marks.items()}
+    row |= {"reviewed": int(dataset.reviewed.sum()), "unmatched": len(dataset.decisions.unmatched)}
+    row |= dict.fromkeys(("before", "after", "delta", "low", "high", "verdict"))
+    points = ["{reviewed:,} reviewed, {relabelled:,} relabelled, {labelled:,} newly labelled, {dropped:,} dropped."]
+    if choice and (is_changed | is_dropped).any():
+        before, after = choice.without_decisions(dataset), choice.headline[0]
+        row |= {"before": before.comparable.score, "after": after.comparable.score}
+        row |= judged([stats.difference([after], [before])])[0]
+        change = change_in_words(row, "one trained without them")
+        points.append(f"A classifier was trained with your decisions. On the same test images {change}.")
+        if row["dropped_from_test"]:
+            points.append("Neither was scored on the {dropped_from_test:image} that you dropped from test.")
+    table = Table("decisions", "What the decisions changed", [row], formats=SIGNED, detail=True)
+    return Part("decisions", [table], [filled(point, row) for point in points])

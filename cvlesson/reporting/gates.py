@@ -12,10 +12,12 @@ from cvlesson.evaluation.outcome import Outcome
 from cvlesson.render.blocks import Report, Section, Table, Topic
 from cvlesson.reporting.baseline import Baseline, GateResult, read_baseline
 from cvlesson.reporting.checks import CHECKS, said
+from cvlesson.reporting.wording import without
 from cvlesson.utils.arrays import Row
 from cvlesson.utils.errors import InputError, Note, unknown
 
 FAIL_ON = tuple(dict.fromkeys(check.gate for check in CHECKS.values() if check.gate))
+_WORDS = {False: "Failed", True: "Passed", None: "Not judged"}
 
 
 class Gates(NamedTuple):
@@ -57,9 +59,7 @@ class Gates(NamedTuple):
 
     def check_grouping(self, group_by: str | None) -> None:
         if "leak" in self.fail_on and group_by == "none":
-            raise InputError(
-                "--fail-on leak cannot fail with --group-by none, which checks nothing", "drop one of them"
-            )
+            raise InputError("--fail-on leak cannot fail with --group-by none, which checks nothing", "drop either")
 
     def check(self, dataset: Dataset) -> None:
         """Refuses, before the work starts, what cannot be judged on this data."""
@@ -86,23 +86,10 @@ class Gates(NamedTuple):
             results.append(self.baseline.gate(dataset, headline))
         results += [_found(name, findings) for name in self.fail_on]
         # A failure is an answer, whatever else could not be judged.
-        if all(result.passed is not False for result in results):
-            for result in results:
-                if result.passed is None:
-                    raise InputError(f"{option_of(result)} cannot be judged: {result.detail}", result.hint or "drop it")
+        unjudged = [result for result in results if result.passed is None]
+        if unjudged and all(result.passed is not False for result in results):
+            raise InputError(f"{unjudged[0].option} cannot be judged: {unjudged[0].detail}", unjudged[0].hint)
         return results
-
-
-def option_of(result: GateResult) -> str:
-    return f"--fail-on {result.gate}" if result.gate in FAIL_ON else f"--{result.gate}"
-
-
-def gates_table(results: Sequence[GateResult]) -> Table:
-    names = ("gate", "passed", "value", "limit", "detail")
-    rows: list[Row] = [{name: getattr(result, name) for name in names} for result in results]
-    words = {True: "passed", False: "FAILED", None: "cannot tell"}
-    brief: list[Row] = [{"gate": each.gate, "result": words[each.passed], "detail": each.detail} for each in results]
-    return Table("gates", "Gates", rows, brief=brief)
 
 
 def _minimum(headline: Sequence[Outcome], minimum: float) -> GateResult:
@@ -140,14 +127,12 @@ def _found(name: str, findings: Sequence[Finding]) -> GateResult:
 def with_gates(report: Report, results: Sequence[GateResult]) -> Report:
     if not results:
         return report
-    failures = [
-        Note("warning", "gate", f"{option_of(each)}: {each.detail}") for each in results if each.passed is False
-    ]
-    outcomes = {"Failed": False, "Passed": True, "Not judged": None}
-    names = {word: [option_of(each) for each in results if each.passed is passed] for word, passed in outcomes.items()}
-    report = report.with_topic(
-        Topic("Gates", [" ".join(f"{word}: {', '.join(own)}." for word, own in names.items() if own)])
-    )
-    return report._replace(
-        sections=[*report.sections, Section("Gates", [gates_table(results)])], notes=[*report.notes, *failures]
-    )
+    rows: list[Row] = [without(result._asdict(), "hint") for result in results]
+    brief: list[Row] = [{"gate": each.gate, "result": _WORDS[each.passed], "detail": each.detail} for each in results]
+    failures = [Note("warning", "gate", f"{each.option}: {each.detail}") for each in results if each.passed is False]
+    if report.topics:
+        options = {word: [each.option for each in results if each.passed is passed] for passed, word in _WORDS.items()}
+        line = " ".join(f"{word}: {', '.join(own)}." for word, own in options.items() if own)
+        report = report._replace(topics=[*report.topics, Topic("Gates", [line])], summary=[*report.summary, line])
+    section = Section("Gates", [Table("gates", "Gates", rows, brief=brief)])
+    return report._replace(sections=[*report.sections, section], notes=[*report.notes, *failures])

@@ -6,21 +6,24 @@ from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.prediction import Predicted
 from cvlesson.ops.classifier import UNFAMILIAR
-from cvlesson.render.blocks import Block, Table
+from cvlesson.render.blocks import Table
 from cvlesson.reporting import wording
 from cvlesson.reporting.data import skipped_tables
-from cvlesson.reporting.wording import Part, filled
+from cvlesson.reporting.wording import Part
 from cvlesson.utils.arrays import Row, table_rows
 from cvlesson.utils.errors import Note, a_few, counted
 
+# Each is said unless its count is zero.
+_SENTENCES = {
+    "images": "Expect an accuracy of {expected_accuracy:.2f} ({low:.2f} to {high:.2f}) on {images:image}.",
+    "to_review": "Review the {to_review:image} that the classifier is unsure of.",
+    "unfamiliar": "It finds {unfamiliar:image} unlike its training images, and so perhaps of no known class.",
+}
+
 
 def predictions_part(dataset: Dataset, found: Predicted) -> Part:
-    images, classes, (probabilities, unfamiliarity, _), batch = (
-        found.images,
-        found.recipe.classes_,
-        found.predictions,
-        found.batch,
-    )
+    images, classes, batch = found.images, found.recipe.classes_, found.batch
+    probabilities, unfamiliarity, _ = found.predictions
     best = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
     columns = {"id": images.ids, "predicted": classes[best[:, 0]], "confidence": probabilities.max(axis=1)}
     columns |= {"runner_up": classes[best[:, 1]], "unfamiliarity": unfamiliarity, "review": found.to_review}
@@ -31,27 +34,16 @@ def predictions_part(dataset: Dataset, found: Predicted) -> Part:
     brief = [wording.without(row, "runner_up", "unfamiliarity", "label") for row in least_sure]
     caption = "Least sure first. Confidence is the probability that the class is right."
     counts: Row = {"images": len(images), "expected_accuracy": batch.accuracy, "low": batch.low, "high": batch.high}
-    counts |= {
-        "to_review": int(found.to_review.sum()),
-        "unfamiliar": int((unfamiliarity >= UNFAMILIAR).sum()),
-        "drifted": batch.has_drifted,
-    }
-    blocks: list[Block] = [
-        Table("predictions", "Predictions", rows, caption, formats, brief),
-        Table("batch", "The batch", [counts], detail=True),
-    ]
-    blocks += skipped_tables(dataset)
+    counts |= {"to_review": int(found.to_review.sum()), "unfamiliar": int((unfamiliarity >= UNFAMILIAR).sum())}
+    counts["drifted"] = batch.has_drifted
+    table = Table("predictions", "Predictions", rows, caption, formats, brief)
+    blocks = [table, Table("batch", "The batch", [counts], detail=True), *skipped_tables(dataset)]
+    points = [wording.filled(text, counts) for name, text in _SENTENCES.items() if counts[name]]
 
-    points = [
-        filled("Expect an accuracy of {expected_accuracy:.2f} ({low:.2f} to {high:.2f}) on {images:image}.", counts)
-    ]
-    points += [filled("Look at {to_review:image}, of which {unfamiliar:,} may belong to no class.", counts)] * bool(
-        counts["to_review"]
-    )
     notes, unknown = list(dataset.notes), sorted({images.classes[n] for n in images.labels[found.truth < 0] if n >= 0})
     if batch.has_drifted:
-        text = "These images have drifted: they are less like the training images than those are like each other."
-        notes.append(Note("warning", "drift", f"{text} Label some of them, and train again."))
+        text = "These images have drifted from those that the classifier was trained on. Label some, and train again."
+        notes.append(Note("warning", "drift", text))
     if unknown:
         text = f"The classifier knows no class called {a_few(unknown)}, so such images are not scored."
         notes.append(Note("warning" if found.outcome else "info", "unknown-class", text))
@@ -60,12 +52,7 @@ def predictions_part(dataset: Dataset, found: Predicted) -> Part:
         row |= {"test_clean": wording.clean_score(outcome), "images": len(outcome.predicted), "study": "predict"}
         blocks.append(Table("result", "Score of the labelled images", [row], detail=True))
         if clean := outcome.clean:
-            metric, (value, low, high) = (
-                "balanced accuracy" if clean.targets.balanced else "accuracy",
-                stats.estimate([clean]),
-            )
-            scored = counted(len(clean.predicted), "labelled image")
-            points.append(
-                f"On the {scored} that it was not trained on, its {metric} is {value:.3f} ({low:.3f} to {high:.3f})."
-            )
+            score = "{:.3f} ({:.3f} to {:.3f})".format(*stats.estimate([clean]))
+            metric, scored = wording.metric_name(clean.targets.balanced), counted(len(clean.hits), "labelled image")
+            points.append(f"On the {scored} that it was not trained on, its {metric} is {score}.")
     return Part("predictions", blocks, points, notes)

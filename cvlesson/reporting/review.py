@@ -45,9 +45,8 @@ def cleaning(dataset: Dataset, findings: Sequence[Finding], options: Mapping[str
         for label, name in enumerate(images.classes)
     }
     command = dataset.command("report", **{"out": "report.html", **options, "decisions": DECISIONS, "force": True})
-    return _review(
-        dataset, {"suspects": suspects, "pairs": _pairs(dataset, found["leak"])}, typical, DECISIONS, command
-    )
+    queues = {"suspects": suspects, "pairs": _pairs(dataset, found["leak"])}
+    return _review(dataset, queues, typical, DECISIONS, command)
 
 
 def _central(dataset: Dataset, rows: Array, count: int) -> list[int]:
@@ -119,17 +118,15 @@ def labelling(dataset: Dataset, found: Predicted, options: Mapping[str, Any]) ->
 def _saved_split(folder: Path) -> list[dict[str, str]]:
     """With paths from the working folder."""
     header, *rows = (cells for _, cells in read_text_table(folder / "split.csv", None).rows())
-    records = [
-        {"digest": "", "path": "", **dict(zip(header, cells, strict=False))} for cells in rows if "path" in header
-    ]
+    blank = {"digest": "", "path": ""}
+    records = [blank | dict(zip(header, cells, strict=False)) for cells in rows if "path" in header]
     paths = relative_paths([folder / record["path"] for record in records], Path.cwd())
     return [record | {"path": f"./{path}"} for record, path in zip(records, paths, strict=True)]
 
 
 def _review(
-    dataset: Dataset, queues: Mapping[str, Sequence[Any]], typical: Mapping[str, Sequence[int]],
-    file: str, command: str,
-) -> Review | None:  # fmt: skip
+    dataset: Dataset, queues: Mapping[str, list[Any]], typical: Mapping[str, list[int]], file: str, command: str
+) -> Review | None:
     held = [Queue(kind, len(items), items[: MOST[kind]]) for kind, items in queues.items() if items]
     asked = [item[side] for queue in held for item in queue.items for side in ("row", "twin") if side in item]
     images, splits = dataset.images, np.array(SPLIT_NAMES)[dataset.split.as_it_lies]

@@ -1,42 +1,41 @@
 """What a comparison and a sweep say: their tables, and the advice on preprocessing."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain
 
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.stats import is_worse
 from cvlesson.ops.stack import Stack
-from cvlesson.render.blocks import Block, Chart, Table
+from cvlesson.render.blocks import Block, Table
 from cvlesson.reporting import wording
 from cvlesson.reporting.expectation import new_sources
-from cvlesson.reporting.pictures import pipeline_steps
 from cvlesson.reporting.wording import Part
 from cvlesson.selection.advice import LEAST_LOSS, InputAdvice
-from cvlesson.selection.candidates import first_best
-from cvlesson.selection.sweep import Choice, Comparison, Swept
-from cvlesson.utils.arrays import TRAIN, Cell, Row
+from cvlesson.selection.sweep import Choice, Comparison
+from cvlesson.utils.arrays import TRAIN, Row
 from cvlesson.utils.errors import Note
 from cvlesson.utils.ridge import EXACT_ROWS, LANDMARKS
 
 _FIT_WORDS = {"stretch": "stretched to fit", "crop": "centre-cropped", "pad": "padded"}
-
-_SEEN_BY = {"hog": "edges", "strokes": "strokes", "colour": "colour", "mobilenet": "MobileNet"}
-_WORTH_A_MENTION = 0.02  # the gain on validation from steps that the winner does not need
+_SEEN_BY = {"hog": "edges", "strokes": "strokes", "colour": "colour", "mobilenet": "a second network, MobileNet"}
+_VERSUS = {"helps": "better", "hurts": "worse", "cannot-tell": "within noise"}
 
 
 def comparison_part(dataset: Dataset, study: Comparison) -> Part:
     rows = [_accuracy_row(dataset, study, name) for name in study.representations]
     has_threshold = any(row["chosen_threshold"] is not None for row in rows)
     brief = None if has_threshold else [wording.without(row, "chosen_threshold") for row in rows]
-    title = f"Test {'balanced ' * dataset.balanced}accuracy of each classifier"
+    title = f"Test {wording.metric_name(dataset.balanced)} of each classifier"
+    caption = "These scores compare pipelines. For the score to expect of a model, run sweep or report."
     first = next(iter(study.representations))
     outcomes = {cell: [each.outcome for each in own] for cell, own in study.tested.items()}
     pairs = [cell for cell in outcomes if cell[0] != first]
     judged = wording.judged([stats.difference(outcomes[name, probe], outcomes[first, probe]) for name, probe in pairs])
     differences: list[Row] = [{"repr": n, "probe": p, **row} for (n, p), row in zip(pairs, judged, strict=True)]
     blocks: list[Block] = [
-        Table("accuracy", title, rows, "", {"chosen_threshold": ".2f"}, brief),
+        Table("accuracy", title, rows, caption, {"chosen_threshold": ".2f"}, brief),
         Table("differences", "Differences", differences, wording.verdict_caption(dataset, first), wording.SIGNED),
     ]
     if differences:
@@ -61,17 +60,11 @@ def _accuracy_row(dataset: Dataset, study: Comparison, name: str) -> Row:
 
 def sweep_part(dataset: Dataset, choice: Choice) -> Part:
     study, trial, gain = choice.study, choice.trial, _gain(choice)
-    table, unchecked = _candidates(choice), []
-    blocks: list[Block] = [table, _curve(table)] if study.pipelines else [table]
-    blocks.append(
-        wording.result_table(dataset, "sweep", trial, choice.headline, new_sources=new_sources(dataset, choice))
-    )
-    blocks += [] if study.pipelines else [_gain_table(gain)]
-    blocks += pipeline_steps(dataset, trial.pipeline) if dataset.illustrated and trial.steps else []
+    result = wording.result_table(dataset, "sweep", trial, choice.headline, new_sources=new_sources(dataset, choice))
+    blocks, unchecked = [_candidates(choice), result], []
+    blocks += [] if study.pipelines else [gain]
     blocks += [_views(choice)] if trial.probe.name == "stack" and not dataset.generate else []
-    points = ["No pipeline is recommended: on test the best was not clearly above chance. Add images, or check labels."]
-    if stats.beats_chance(choice.headline):
-        points = [_choice(choice, gain), *([] if study.pipelines else _beside_the_winner(choice.shown))]
+    points = [_choice(choice, gain.rows)]
     if choice.advice:
         blocks.append(_advice_table(choice.advice))
         points += _advice(choice.advice)
@@ -79,20 +72,20 @@ def sweep_part(dataset: Dataset, choice: Choice) -> Part:
         unchecked = ["Input size, cropping and colour for fine-tuning: there was too little to compare them on."]
     notes = wording.choosing_notes(dataset.split, choice.shown.folds, "The search chose") if choice.shown.folds else []
     if len(dataset.split.rows(TRAIN)) > EXACT_ROWS and trial.probe.operation.is_ridge:
-        text = (
-            f"Past {EXACT_ROWS:,} training images, the kernel is approximated from a sample of {LANDMARKS:,} (Nyström)."
-        )
+        text = f"Past {EXACT_ROWS:,} training images, the kernel is approximated from {LANDMARKS:,} of them (Nyström)."
         notes.append(Note("info", "landmarks", text))
     if not all(probe.operation.takes_originals for probe in study.probes):
         notes += wording.resize_notes(dataset, study.pipelines)
     return Part("preprocessing", blocks, points, notes, unchecked)
 
 
-def _gain(choice: Choice) -> Row | None:
+def _gain(choice: Choice) -> Table:
     """Over the repeats that made the same choice, against the same baseline."""
     shown, trial = choice.shown, choice.trial
+    columns = ("repr", "against", "probe", "against_probe", "delta", "low", "high", "verdict")
+    table = Table("gain", "Gain on test over a simpler choice", [], formats=wording.SIGNED, columns=columns)
     if shown.baseline is None:
-        return None
+        return table
     pairs = [
         (repeat.test, repeat.baseline.outcome)
         for repeat in choice.repeats
@@ -100,46 +93,34 @@ def _gain(choice: Choice) -> Row | None:
     ]
     row: Row = {"repr": trial.pipeline.text, "against": "raw", "probe": trial.probe_name}
     row["against_probe"] = shown.baseline.trial.probe_name
-    return row | wording.judged([stats.difference(*zip(*pairs, strict=True))])[0]
+    row |= wording.judged([stats.difference(*zip(*pairs, strict=True))])[0]
+    if row["probe"] != row["against_probe"]:
+        return table._replace(rows=[row], detail=True)
+    return table._replace(rows=[row], brief=[wording.without(row, "probe", "against_probe")])
 
 
-def _choice(choice: Choice, gain: Row | None) -> str:
+def _choice(choice: Choice, gains: Sequence[Row]) -> str:
     trial, baseline = choice.trial, choice.shown.baseline
+    if not stats.beats_chance(choice.headline):
+        return "No pipeline is recommended: on test the best was not clearly above chance. Add images, or check labels."
     if trial.probe.name == "stack" and not trial.steps:
-        shares = Counter[str]()
-        for row in _views(choice).rows:
-            shares[_sees(str(row["view"]))] += row["weight"]  # type: ignore[assignment, operator]
-        *first, last = (f"{share:.0%} on {sees}" for sees, share in shares.most_common() if share >= 0.1)
-        return f"The classifier relies {', '.join(first)}{' and ' * bool(first)}{last}."
+        return "The classifier takes the images as they are, with no preprocessing of yours."
     sentence = f"Use the pipeline {trial.pipeline.text} with the classifier {trial.probe.named}"
-    if gain and baseline and baseline.trial.probe.name == trial.probe.name:
-        return f"{sentence}: on test {wording.change_in_words(gain, 'the images as they are')}."
-    return f"{sentence}." if choice.study.pipelines else f"{sentence}: no step that was tried did clearly better."
-
-
-def _sees(view: str) -> str:
-    return _SEEN_BY.get(view.partition("@")[0], "the pretrained network")
+    if baseline and baseline.trial.probe.name == trial.probe.name:
+        return f"{sentence}: on test {wording.change_in_words(gains[0], 'the images as they are')}."
+    return f"{sentence}."
 
 
 def _views(choice: Choice) -> Table:
-    stack = choice.fitter.learned(choice.trial)
+    stack, rows = choice.fitter.learned(choice.trial), list[Row]()
     assert isinstance(stack, Stack)
-    rows: list[Row] = []
-    for view, weight in sorted(stack.weights.items(), key=lambda item: -item[1]):
-        sees = _sees(view) + f" at {view.partition('@')[2]} pixels" * ("@" in view)
+    for view, weight in Counter(stack.weights).most_common():
+        name, _, side = view.partition("@")
+        sees = _SEEN_BY.get(name, "the pretrained network") + f" at {side} pixels" * bool(side)
         rows.append({"view": view, "sees": sees, "weight": weight / sum(stack.weights.values())})
-    caption = "Each view has a classifier of its own. The weights are those that predict held-out images best."
-    return Table("views", "What the classifier relies on", rows, caption, {"weight": ".0%"})
-
-
-def _beside_the_winner(swept: Swept) -> list[str]:
-    """A classifier that makes its own features says little to someone whose model does not."""
-    plain = [each for each in swept.scored.values() if each.trial.probe.name == "kernel"]
-    bare = [each.outcome for each in plain if not each.trial.steps]
-    makes_features = not swept.scored[swept.chosen].trial.probe.operation.takes_flat
-    if makes_features and bare and is_worse(bare[0], first_best(plain).outcome, _WORTH_A_MENTION):
-        return [f"For a model without convolutions, {first_best(plain).trial.pipeline.text} did best on validation."]
-    return []
+    caption = "One model is fitted to each, and they vote. The sets overlap, so a low weight is no reason to drop one."
+    headers = {"view": "features", "sees": "from"}
+    return Table("views", "The classifier's sets of features", rows, caption, {"weight": ".0%"}, headers=headers)
 
 
 def _advice_table(advice: InputAdvice) -> Table:
@@ -149,10 +130,7 @@ def _advice_table(advice: InputAdvice) -> Table:
             cells = dict(zip(("delta", "low", "high"), stats.difference([outcome], [outcomes[best]]), strict=False))
             row: Row = {"question": question, "choice": str(choice), "score": outcome.score, "advised": choice == best}
             rows.append(row | (dict.fromkeys(cells) if choice == best else cells))
-    caption = (
-        f"With the network frozen, by cross-validation on {advice.images:,} non-test images; read the differences, "
-        "not the scores. Each is against the advised choice."
-    )
+    caption = f"A frozen network, cross-validated on {advice.images:,} non-test images. Compare within a setting only."
     headers = {"question": "setting", "choice": "value"}
     return Table("advice", "Input for fine-tuning", rows, caption, wording.SIGNED, headers=headers)
 
@@ -163,17 +141,8 @@ def _advice(advice: InputAdvice) -> list[str]:
     colours = advice.tried["colour"][1]
     if "grey" in colours and is_worse(colours["grey"], colours["colour"], LEAST_LOSS):
         loss = stats.difference([colours["grey"]], [colours["colour"]])
-        points.append(f"Keep the colour: without it the score changes by {wording.points(loss)}.")
+        points.append(f"Do not convert its images to grey: that cost a frozen network {-100 * loss.delta:.1f} points.")
     return points
-
-
-def _gain_table(gain: Row | None) -> Table:
-    is_of_steps = gain is not None and gain["probe"] == gain["against_probe"]
-    caption = "Both with the chosen probe." if is_of_steps else "The chosen probe against a simpler one."
-    columns = ("repr", "against", "probe", "against_probe", "delta", "low", "high", "verdict")
-    rows = [gain] if gain else []
-    brief = [wording.without(row, "probe", "against_probe") for row in rows] if is_of_steps else None
-    return Table("gain", "Gain on test", rows, caption, wording.SIGNED, brief, columns, detail=not is_of_steps)
 
 
 def _candidates(choice: Choice) -> Table:
@@ -204,18 +173,3 @@ def _candidates(choice: Choice) -> Table:
     if "stage" in rows[0]:  # a search has more rows than are shown
         brief.sort(key=lambda row: (not row["chosen"], -float(row["validation"] or 0)))
     return Table("candidates", "Candidates on validation", rows, "", {"threshold": ".2f", "chosen_share": ".2f"}, brief)
-
-
-_VERSUS = {"helps": "better", "hurts": "worse"}
-
-
-def _curve(table: Table) -> Chart:
-    def spelled(cell: Cell) -> str:
-        return f"{cell:.2f}" if isinstance(cell, float) else str(cell or "")
-
-    shown = table.brief or table.rows
-    varying = [name for name in ("repr", "probe", "threshold") if len({row.get(name) for row in shown}) > 1]
-    labels = [" · ".join(spelled(row[name]) for name in varying or ["repr"]) for row in shown]
-    marked = [index for index, row in enumerate(table.rows) if row["chosen"]]
-    scores = [row["validation"] for row in table.rows]
-    return Chart("curve", "The sweep", "validation score", labels, scores, marked, "The ringed point was chosen.")

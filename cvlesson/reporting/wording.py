@@ -17,17 +17,9 @@ from cvlesson.utils.errors import Note, a_few, counted
 
 SIGNED = dict.fromkeys(("delta", "low", "high"), "+.4f")
 
+# In the order of a page. The first five have a heading of their own in the summary.
 Heading = Literal[
-    "predictions",
-    "score",
-    "decisions",
-    "preprocessing",
-    "augmentation",
-    "data",
-    "image",
-    "representations",
-    "checks",
-    "structure",
+    "predictions", "score", "decisions", "preprocessing", "augmentation", "data", "image", "representations", "checks"
 ]
 
 
@@ -53,10 +45,6 @@ def filled(template: str, values: Mapping[str, Any]) -> str:
     return _Formatter().vformat(template, (), values)
 
 
-def points(difference: Difference) -> str:
-    return f"{100 * difference.delta:+.1f} points ({100 * difference.low:+.1f} to {100 * difference.high:+.1f})"
-
-
 def judged(differences: Sequence[Difference]) -> list[Row]:
     """The cells of differences that share a table, and so a correction."""
     return [
@@ -79,21 +67,24 @@ def result_table(dataset: Dataset, study: str, trial: Trial, tests: Sequence[Out
     row |= {"test": value, "low": low, "high": high}
     if dataset.split.leaked.any():
         row["test_clean"] = clean_score(tests[0])
-    caption = f"The choice was made without the test images. {coverage(dataset)}"
+    caption = f"The test images played no part in the choice. {coverage(dataset)}"
     shown = row if trial.probe.operation.candidates else row | {"probe": trial.probe.named}
     brief = [without(shown, "setup") if study == "sweep" else shown]
-    metric = "balanced accuracy" if dataset.balanced else "accuracy"
+
     full = row | {"threshold": trial.threshold, "study": study} | more
-    return Table("result", f"Result on test ({metric})", [full], caption, brief=brief)
+    return Table("result", f"Result on test ({metric_name(dataset.balanced)})", [full], caption, brief=brief)
+
+
+def metric_name(balanced: bool) -> str:
+    return "balanced accuracy" if balanced else "accuracy"
 
 
 def coverage(dataset: Dataset) -> str:
     """What an interval covers, in plain words."""
-    if dataset.repeats > 1:
-        fresh = "data sets" if dataset.generate else "splits, allowing for the images that they share"
-        return f"An interval is for the mean over {dataset.repeats:,} fresh {fresh}."
-    unit = "images" if dataset.images.groups is None else "sources"
-    return f"An interval is for the sampling error of the held-out {unit}."
+    if dataset.repeats == 1:
+        return "An interval shows how much other held-out images could change the figure."
+    fresh = "data sets" if dataset.generate else "splits, allowing for the images that they share"
+    return f"An interval is for the mean over {dataset.repeats:,} fresh {fresh}."
 
 
 def verdict_caption(dataset: Dataset, against: str) -> str:
@@ -121,19 +112,13 @@ def choosing_notes(whole: Split, used: Sequence[Fold], what: str) -> list[Note]:
     (train, held), available = used[0], sum(map(len, whole.validation_fold))
     count = len(train) + len(held)
     rows = f"the {count:,}" if count >= available else f"a sample of {count:,}"
-    if len(used) > 1:
-        return [
-            Note("info", "cross-validation", f"{what} by {len(used)}-fold cross-validation on {rows} non-test images.")
-        ]
-    return [Note("info", "sampled", f"{what} on {rows} non-test images.")] if count < available else []
+    code, how = ("cross-validation", f" by {len(used)}-fold cross-validation") if len(used) > 1 else ("sampled", "")
+    return [Note("info", code, f"{what}{how} on {rows} non-test images.")] if how or count < available else []
 
 
 def resize_notes(dataset: Dataset, pipelines: Iterable[Pipeline]) -> list[Note]:
     size = dataset.images.default_size
     if all(pipeline.with_one_shape(size) is pipeline for pipeline in pipelines):
         return []
-    text = (
-        f"The images are large or of mixed sizes. Where a pipeline gives them no one size, letterbox:{size} "
-        "follows its steps, and comes before any that is fitted or flattens."
-    )
+    text = f"The images are large or of mixed sizes, so pipelines without a resize were given letterbox:{size}."
     return [Note("info", "letterbox", text)]

@@ -49,6 +49,14 @@ def test_labels_drops_and_new_classes_apply_and_move_no_other_image(cli, rows):
     assert cvlesson.load("data", decisions="decisions.csv").classes == ("fir", "oak", "yew")
 
 
+@pytest.mark.parametrize("name", ["NaN", "null"])
+def test_a_class_may_be_named_like_an_empty_cell(cli, name):
+    shelve("data", clouds(40))
+    Path("data/oak").rename(f"data/{name}")
+    after = decided(cli, {"path": "fir/000.png", "label": name}, {"path": "fir/002.png", "label": "#N/A"})
+    assert [after[f"fir/00{n}.png"]["label"] for n in (0, 2)] == [name, "fir"]
+
+
 @pytest.mark.parametrize(
     "command", ["generate", "show", f"normalize {QUICK}", f"sweep {QUICK}", "augment --try hflip", "report --try hflip"]
 )

@@ -105,7 +105,7 @@ def test_a_missing_network_comes_first_and_then_the_worst_problem(cli, tmp_path)
     offline = {"HF_HUB_OFFLINE": "1"} | dict.fromkeys(("HF_HOME", "HF_HUB_CACHE", "HF_ASSETS_CACHE"), str(tmp_path))
     found = json.loads(cli.process("show --data set.npz --model auto --format json", env=offline).stdout)
     (warning,) = [note["text"] for note in found["notes"] if note["code"] == "no-network"]
-    assert [problem["code"] for problem in found["problems"] if problem["code"] != "review"] == ["leak", "quality"]
+    assert [problem["code"] for problem in found["problems"]] == ["leak", "review"]
     first = [warning, *(f"{each['text']} {each['action']}" for each in found["problems"])]
     assert found["summary"][: len(first)] == first
 
@@ -117,6 +117,8 @@ def test_a_report_fits_one_screen_and_says_the_same_everywhere(cli):
     answer = cvlesson.report(cvlesson.load("arrows.npz"), "vflip")
     answer.save("page.html")
     answer.save("summary.md")
+    answer.save("whole.md", details=True)
+    assert "Each class on test" in Path("whole.md").read_text(encoding="utf-8")
     printed = cli("report --data arrows.npz --try vflip")
     assert len(printed.output.splitlines()) <= 60
     assert max(map(len, printed.stdout.splitlines())) <= 80
@@ -127,6 +129,17 @@ def test_a_report_fits_one_screen_and_says_the_same_everywhere(cli):
     for text in (printed.stdout, page, markdown):
         assert [sentence for sentence in answer.summary if sentence not in " ".join(text.split())] == []
     assert all(title in page for title in ("Contents", "Confusion matrix", "Each class on test", "Fingerprint"))
+
+
+def test_the_markdown_of_a_report_is_its_summary_and_the_rest_waits_for_details(cli, faulty):
+    command = f"report --data {faulty} --try vflip --fail-on leak --format markdown --force --out summary.md"
+    short = cli(command, status=1).stdout
+    assert short == Path("summary.md").read_text(encoding="utf-8")
+    assert len(short.splitlines()) < 80
+    assert all(text in short for text in ("Failed: --fail-on leak", "## Problems", "## Score to expect"))
+    whole = cli(command, "--details", status=1).stdout
+    assert whole == Path("summary.md").read_text(encoding="utf-8")
+    assert ("Each class on test" in short, "Each class on test" in whole) == (False, True)
 
 
 @pytest.mark.network
