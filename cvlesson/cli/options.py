@@ -9,7 +9,7 @@ import typer
 
 from cvlesson.evaluation.dataset import DEFAULT_SEED
 from cvlesson.readers.listing import ReadOptions
-from cvlesson.reporting.checks import CHECKS
+from cvlesson.reporting.checks import FINDING_TABLES
 from cvlesson.reporting.gates import FAIL_ON
 
 
@@ -121,5 +121,5 @@ TABLES = (
         "slices",
     ),
     *("benefit", "policy", "confirmation", "left_out", "augmentation_gain", "leak"),
-    *(table.name for check in CHECKS.values() for table in check.tables),
+    *FINDING_TABLES,
 )

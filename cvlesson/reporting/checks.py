@@ -111,7 +111,7 @@ def _no_bad_image(finding: Finding) -> str:
 
 
 # The title and columns of each table that a finding may hold.
-_TABLES = {
+FINDING_TABLES = {
     "duplicates": ("Images of each source", "id group split leaked match"),
     "groups": ("Images that share a source", ""),
     "conflicts": ("Conflicting labels", "ids classes"),
@@ -266,7 +266,7 @@ def part_of(finding: Finding, *, illustrated: bool, in_passing: bool) -> Part:
     if illustrated and is_problem and finding.images and check.pictures:
         blocks += [gallery._replace(problem=code) for gallery in check.pictures(finding)]
     for name, rows in finding.tables.items():
-        title, columns = _TABLES[name][0], _TABLES[name][1].split()
+        title, columns = FINDING_TABLES[name][0], FINDING_TABLES[name][1].split()
         is_detail = in_passing or not is_problem or name in ("duplicates", "groups", "faults")
         formats = dict.fromkeys(columns, ".2f")
         table = Table(name, title, rows, _CAPTIONS.get(name, ""), formats, columns=columns)

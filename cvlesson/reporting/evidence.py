@@ -58,7 +58,7 @@ def picture(label: str, image: Array, value_range: ValueRange | None, side: int 
         from PIL import Image
 
         large = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        pixels = np.atleast_3d(large.resize(Size(*large.size).within(side), reducing_gap=2))
+        pixels = np.atleast_3d(np.asarray(large.resize(Size(*large.size).within(side), reducing_gap=2)))
     return Picture(label, pixels)
 
 
