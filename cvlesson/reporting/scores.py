@@ -104,7 +104,7 @@ def _choice(choice: Choice, gains: Sequence[Row]) -> str:
     if not stats.beats_chance(choice.headline):
         return "No pipeline is recommended: on test the best was not clearly above chance. Add images, or check labels."
     if trial.probe.name == "stack" and not trial.steps:
-        return "The classifier takes the images as they are, with no preprocessing of yours."
+        return "The classifier needs no preprocessing: give it the images as they are."
     sentence = f"Use the pipeline {trial.pipeline.text} with the classifier {trial.probe.named}"
     if baseline and baseline.trial.probe.name == trial.probe.name:
         return f"{sentence}: on test {wording.change_in_words(gains[0], 'the images as they are')}."

@@ -54,9 +54,7 @@ def test_clean_simple_sets_have_no_findings(cli, digits):
 
 
 def test_an_empty_table_keeps_its_header(cli, digits):
-    assert cli(f"show --data {digits} --format csv --table mislabelled").stdout.split() == [
-        "id,label,suggested,confidence"
-    ]
+    assert cli(f"show --data {digits} --format csv --table quality").stdout.split() == ["id,issue,value,measure"]
 
 
 def test_a_classifier_that_is_too_weak_gives_no_all_clear():
