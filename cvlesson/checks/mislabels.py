@@ -114,7 +114,8 @@ def doubts(data: Examination) -> Doubts:
     # Over the size of its class, so that a small class is not always outvoted.
     held, truth, chance = held / floats(counts), indicators(labels, classes), 1 / known.sum()
     accuracy = float((np.bincount(labels, held.argmax(axis=1) == labels, classes) / counts)[known].mean())
-    if (accuracy - chance) / (1 - chance) < LEAST_SKILL:
+    luck = 3 * np.sqrt(chance * (1 - chance) / len(sources))  # the views' weights were fitted to these very labels
+    if accuracy - chance < max(LEAST_SKILL * (1 - chance), luck):
         return unjudged._replace(accuracy=accuracy)
     beaten = truth.T @ floats(held > np.vecdot(held, truth)[:, None]) / counts[:, None]
     confused = np.triu(beaten + beaten.T) / 2 * np.outer(known, known)  # the error between two classes alone

@@ -51,8 +51,7 @@ def _score(dataset: Dataset, choice: Choice, tests: Sequence[Outcome]) -> Iterat
         score = stats.mean(outcome.score for outcome in choice.headline)
         yield f"That leaves out {counted(int(leaked.sum()), 'leaked test image')}; with them it is {score:.3f}."
     if (feared := new_sources(dataset, choice)) is not None:
-        fall = f"fall to {feared:.3f}" if feared < low else "be lower"  # a figure within the interval is no news
-        yield f"On new scenes, subjects or cameras it may {fall}."
+        yield f"That is for the same scenes, subjects and cameras. On new ones it may be {feared:.3f}."
     chance = stats.mean(outcome.targets.chance for outcome in tests)
     doubt = "" if stats.beats_chance(tests) else " The classifier is not clearly above chance."
     yield f"Always guessing the commonest class scores {chance:.3f} (the majority baseline).{doubt}"

@@ -39,7 +39,10 @@ def cleaning(dataset: Dataset, findings: Sequence[Finding], options: Mapping[str
     queue = rows[review.values.get("queue", [])]
     suspects = [{**item, "row": row} for row, item in zip(queue.tolist(), review.tables.get("review", ()), strict=True)]
     named = {item.get(column) for item in suspects[: MOST["suspects"]] for column in ("label", "suggested")}
-    count, rows = max(1, min(_TYPICAL, _MOST_TYPICAL // max(1, len(named)))), np.setdiff1d(rows, queue)
+    count, rows = (
+        max(1, min(_TYPICAL, _MOST_TYPICAL // max(1, len(named)))),
+        np.setdiff1d(rows, queue[: len(rows) // 4]),
+    )
     typical = {
         name: _central(dataset, rows[images.labels[rows] == label], count) if name in named else []
         for label, name in enumerate(images.classes)

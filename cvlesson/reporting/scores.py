@@ -104,7 +104,11 @@ def _choice(choice: Choice, gains: Sequence[Row]) -> str:
     if not stats.beats_chance(choice.headline):
         return "No pipeline is recommended: on test the best was not clearly above chance. Add images, or check labels."
     if trial.probe.name == "stack" and not trial.steps:
-        return "The classifier needs no preprocessing: give it the images as they are."
+        shares = Counter[str]()
+        for row in _views(choice).rows:
+            shares[str(row["sees"]).partition(" at ")[0]] += round(100 * float(row["weight"] or 0))
+        relies = ", ".join(f"{sees} {share}%" for sees, share in shares.most_common(3))
+        return f"The classifier takes the images as they are, and relies most on: {relies}."
     sentence = f"Use the pipeline {trial.pipeline.text} with the classifier {trial.probe.named}"
     if baseline and baseline.trial.probe.name == trial.probe.name:
         return f"{sentence}: on test {wording.change_in_words(gains[0], 'the images as they are')}."

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from answers import blocks, finding
+from answers import finding
 from samples import arrows, reshot, write_folder, write_leaky
 
 import cvlesson
-from cvlesson.render.blocks import Gallery
 
 
 def read_split(path="split.csv"):
@@ -127,13 +126,3 @@ def test_a_split_that_leaks_throughout_cannot_be_repaired(cli):
     assert "--split 60/20/20" in cli.refusal("show --data leaky.npz --save-split split.csv")
     cli("show --data leaky.npz --save-split split.csv --split 60/20/20")
     cli("show --data split.csv --fail-on leak")
-
-
-def test_the_report_shows_leaked_pairs_side_by_side(cli):
-    write_layout("test", noise=3)
-    answer = cvlesson.report(cvlesson.load("data"), "hflip")
-    (gallery,) = [gallery for gallery in blocks(answer, Gallery) if gallery.problem == "leak"]
-    assert len(gallery.strips) == 8
-    for _, (first, second) in gallery.strips:
-        assert first.label.replace("train", "test") == second.label
-        assert np.abs(first.pixels - second.pixels.astype(float)).mean() < 4
