@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from cvlesson.checks.finding import Examination, Finding
+from cvlesson.checks.grouping.grouper import by_first_appearance
 from cvlesson.data import splitting
-from cvlesson.data.groups import dissolved, divided, numbered, sizes_of
+from cvlesson.data.groups import dissolved, divided, sizes_of
 from cvlesson.data.image_set import ImageSet
 from cvlesson.data.split import FOLDS
 from cvlesson.evaluation.dataset import Dataset
@@ -42,32 +43,19 @@ def leaks(data: Examination) -> Finding:
     overview |= {"score_ungrouped": ungrouped, "score_grouped": grouped}
     is_source = np.isin(groups, groups[is_leaked])
     order = np.lexsort((splits, groups, ~is_source))
-    columns = {
-        "id": images.ids,
-        "group": groups,
-        "split": np.array(SPLIT_NAMES)[splits],
-        "leaked": is_leaked,
-        "match": matches,
-    }
+    split_names = np.array(SPLIT_NAMES)[splits]
+    columns = {"id": images.ids, "group": groups, "split": split_names, "leaked": is_leaked, "match": matches}
     duplicates = table_rows({name: column[order[is_shared[order]]] for name, column in columns.items()})
 
     leaking = [part for part in (VALIDATION, TEST) if is_leaked[splits == part].any()]
-    shares = [
-        Targets(images.labels[splits == part], None, data.dataset.balanced).mean(is_leaked[splits == part])
-        for part in leaking
-    ]
+    sides = [splits == part for part in leaking]
+    shares = [Targets(images.labels[side], None, data.dataset.balanced).mean(is_leaked[side]) for side in sides]
     effect, copies = max(shares, default=0) * max(1 - (grouped or 1), _LEAST_ERROR), int((is_leaked & ties[0]).sum())
     values: dict[str, Any] = {**overview, "value": effect, "limit": TOLERANCE, "grouping": grouping, "matches": matches}
-    values |= {
-        "is_leaked": is_leaked,
-        "leaking": leaking,
-        "held": int(np.isin(splits, leaking).sum()),
-        "copies": copies,
-    }
+    values |= {"is_leaked": is_leaked, "leaking": leaking, "held": int(np.sum(sides)), "copies": copies}
     gaps = ["small"] if grouping.nearest is None else ["unnamed"] if sizes_of(grouping.named).max() == 1 else []
-    rows = {
-        row: "leaked" if is_leaked[row] else "leaks" for row in np.flatnonzero(is_source & (splits != UNUSED)).tolist()
-    }
+    flagged = np.flatnonzero(is_source & (splits != UNUSED)).tolist()
+    rows = {row: "leaked" if is_leaked[row] else "leaks" for row in flagged}
 
     is_slight = effect <= TOLERANCE and not copies
     tables = {"groups": [overview], "duplicates": duplicates}
@@ -79,10 +67,7 @@ def leaks(data: Examination) -> Finding:
 def one_source_classes(data: Examination) -> Finding:
     labels = data.dataset.grouping.one_source if data.dataset.grouping else ()
     is_most = np.isin(data.images.labels, labels).mean() >= 0.5
-    values = {
-        "classes": [name for label, name in enumerate(data.images.classes) if label in labels],
-        "limit": TOLERANCE,
-    }
+    values = {"classes": [data.images.classes[label] for label in labels], "limit": TOLERANCE}
     return Finding("found" if labels else "clear", values, severity=0.85 if is_most else 0.5, is_tolerated=not is_most)
 
 
@@ -97,13 +82,10 @@ def conflicts(data: Examination) -> Finding:
         return Finding("clear")
     rows = rows[np.argsort(copies[rows], kind="stable")]
     pictures = sorted(np.split(rows, np.flatnonzero(np.diff(copies[rows])) + 1), key=min)
-    table: list[Row] = [
-        {
-            "ids": a_few(images.ids[own].tolist()),
-            "classes": a_few([images.classes[n] for n in np.unique(images.labels[own])]),
-        }
-        for own in pictures
-    ]
+    table: list[Row] = []
+    for own in pictures:
+        names = [images.classes[label] for label in np.unique(images.labels[own])]
+        table.append({"ids": a_few(images.ids[own].tolist()), "classes": a_few(names)})
     values = {"count": len(pictures), "pictures": pictures}
     return Finding("found", values, dict.fromkeys(rows.tolist(), "conflicting-label"), {"conflicts": table})
 
@@ -135,8 +117,7 @@ def _scores(dataset: Dataset, groups: Indices) -> list[float]:
 def _whole_groups(images: ImageSet, groups: Indices) -> Indices:
     """A bounded sample that keeps images with their mates, in order of content."""
     order = np.lexsort((images.labels, images.digests))
-    _, firsts, numbers = np.unique(groups[order], return_index=True, return_inverse=True)
-    arrival = numbered(firsts[numbers])
+    arrival = by_first_appearance(groups[order])
     by_group = np.argsort(arrival, kind="stable")
     places = np.arange(len(order)) - np.searchsorted(arrival[by_group], arrival[by_group])
-    return order[by_group[places < max(_LEAST_FROM_A_GROUP, _SCORED_ROWS // len(firsts))]][:_SCORED_ROWS]
+    return order[by_group[places < max(_LEAST_FROM_A_GROUP, _SCORED_ROWS // (arrival.max() + 1))]][:_SCORED_ROWS]

@@ -4,12 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cvlesson.checks.association import association, capped
+from cvlesson.checks.association import Feature, association, capped, categories, file_features, steps, varies
 from cvlesson.checks.finding import Examination, Finding
-from cvlesson.checks.measurements import Measurements
-from cvlesson.checks.metadata import Feature, categories, file_features, steps
 from cvlesson.data.image_set import ImageSet
-from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Array, Floats, Indices, Row
+from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Array, Indices, Row
 
 SHIFT_AUC = 0.65  # Cohen's medium effect: means half a standard deviation apart give 0.64
 _CLASS_SHARES = "class shares"
@@ -30,49 +28,43 @@ def shift(data: Examination) -> Finding:
     splits, side = data.splits, TEST if (data.splits == TEST).any() else VALIDATION
     if data.dataset.split.as_it_lies is not data.dataset.split.given or not (splits == TRAIN).any():
         return Finding("not checked", gaps=["drawn"])
-    found = find_shifts(data.images, splits == TRAIN, splits == side, data.measured, data.features, data.dataset.seed)
+    found = _shifts(data, splits == side)
     features = [each.feature for each in found if each.verdict == "shift"]
-    values = {
-        "side": SPLIT_NAMES[side],
-        "features": features,
-        "worst": found[0],
-        "is_of_classes": features == [_CLASS_SHARES],
-    }
+    is_of_classes = features == [_CLASS_SHARES]
+    values = {"side": SPLIT_NAMES[side], "features": features, "worst": found[0], "is_of_classes": is_of_classes}
     table: list[Row] = [{"feature": each.feature, "auc": each.auc, "verdict": each.verdict} for each in found]
     if not features and any(each.verdict == "cannot tell" for each in found):
         return Finding("not checked", values, tables={"shift": table}, gaps=["few"])
     return Finding("found" if features else "clear", values, tables={"shift": table}, severity=0.55)
 
 
-def find_shifts(
-    images: ImageSet, train: Array, held_out: Array, measured: Measurements, embeddings: Floats, seed: int
-) -> list[Shift]:
-    """One for each feature, greatest first. `train` and `held_out` each mark some images."""
-    sides = np.select([train, held_out], [0, 1], 2)
+def _shifts(data: Examination, held_out: Array) -> list[Shift]:
+    """One for each feature, greatest first."""
+    images, seed = data.images, data.dataset.seed
+    sides = np.select([data.splits == TRAIN, held_out], [0, 1], 2)
     rows = capped(sides, np.array([_MOST_PER_SIDE, _MOST_PER_SIDE, 0]), seed)
     samples = [(rows, [Feature(_CLASS_SHARES, categories(images.labels[rows]))])]
-    rows = _matched(images, sides, seed)
-    if len(rows):
-        own = measured.take(rows)
+    if len(rows := _matched(images, sides, seed)):
+        own = data.measured.take(rows)
         features = [
-            Feature("content", embeddings[rows]),
+            Feature("content", data.features[rows]),
             Feature("exposure", steps(np.stack([own.shadows, own.highlights, own.contrast], axis=1))),
             Feature("sharpness", steps(own.blur)),
             *file_features(images.take(rows), own),
         ]
         samples.append((rows, features))
-    tests = max(1, sum(feature.varies for _, features in samples for feature in features))
+    tests = max(1, sum(varies(feature.matrix) for _, features in samples for feature in features))
 
     shifts = []
     for rows, features in samples:
-        associations = association([feature.matrix for feature in features], sides[rows], images.take(rows), seed)
+        associations = association([each.matrix for each in features], sides[rows], images.take(rows), seed, tests)
         for feature, found in zip(features, associations, strict=True):
             order = rows[np.argsort(found.scores[:, 1], kind="stable")]
             training, held = order[~held_out[order]][:_EXAMPLES], order[held_out[order]][::-1][:_EXAMPLES]
             shift = Shift(feature.name, float(found.auc[1]), "none", training.tolist(), held.tolist())
-            if found.beyond_chance(tests)[1]:
+            if found.is_real[1]:
                 shift = shift._replace(verdict="shift" if shift.auc >= SHIFT_AUC else "weak")
-            elif feature.varies and not found.testable(tests)[1]:
+            elif not found.is_testable[1]:
                 shift = shift._replace(verdict="cannot tell")
             shifts.append(shift)
     return sorted(shifts, key=lambda shift: (shift.verdict != "shift", -shift.auc))

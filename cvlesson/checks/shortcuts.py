@@ -4,10 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cvlesson.checks.association import association, capped
+from cvlesson.checks.association import association, capped, column_features, file_features, pixel_features, varies
 from cvlesson.checks.finding import Examination, Finding
 from cvlesson.checks.measurements import REGION_EDGES, Measurements
-from cvlesson.checks.metadata import column_features, file_features, pixel_features
 from cvlesson.data.image_set import ImageSet
 from cvlesson.utils.arrays import Array, Indices, Row
 
@@ -17,7 +16,6 @@ SHORTCUT_STRENGTH = 0.5  # halfway from chance to picking a class out perfectly
 _MARK_GAIN = 1 / 3
 _MOST_IMAGES, _LEAST_PER_CLASS = 6000, 30  # plenty to find a strength of 0.5, whatever the size of the set
 _EXAMPLES = 6
-
 Verdict = Literal["shortcut", "context", "weak", "none", "cannot tell"]
 
 
@@ -62,38 +60,27 @@ def find_shortcuts(images: ImageSet, measured: Measurements, seed: int) -> list[
     images, measured = images.take(rows), measured.take(rows)
     present, labels = np.unique(images.labels, return_inverse=True)
     features = [*file_features(images, measured), *pixel_features(images, measured), *column_features(images)]
-    tests = max(1, sum(feature.varies for feature in features))
-    associations = association([feature.matrix for feature in features], labels, images, seed)
+    tests = max(1, sum(varies(feature.matrix) for feature in features))
+    associations = association([feature.matrix for feature in features], labels, images, seed, tests)
 
     judged = []
     for feature, found in zip(features, associations, strict=True):
-        real = found.beyond_chance(tests)
+        real, testable = found.is_real, found.is_testable
         strong = real & (found.strength >= SHORTCUT_STRENGTH)
         if feature.baseline is not None and strong.any():
-            strong &= found.beats(association([feature.baseline], labels, images, seed)[0], _MARK_GAIN, tests)
+            baseline = association([feature.baseline], labels, images, seed)[0].strength
+            strong &= found.strength - baseline > np.maximum(_MARK_GAIN * (1 - baseline), found.noise)
         if feature.kind == "mark" and not strong.any():  # the border speaks for the margins
             continue
-        testable = found.testable(tests) | (not feature.varies)
         label = int((found.strength + real + strong).argmax())
         verdict: Verdict = "none" if testable.any() else "cannot tell"
         if real.any():
             verdict = "shortcut" if strong.any() else "context" if feature.kind == "border" else "weak"
         examples = _examples(found.scores[:, label], labels == label)
         values = [""] * len(examples) if feature.values is None else feature.values[examples].astype(str).tolist()
-        judged.append(
-            Shortcut(
-                feature=feature.name,
-                score=found.score,
-                chance=1 / len(present),
-                verdict=verdict,
-                label=int(present[label]),
-                strength=float(found.strength[label]),
-                untested=present[~testable],
-                kind=feature.kind,
-                region=feature.region,
-                examples=list(zip(rows[examples].tolist(), values, strict=True)),
-            )
-        )
+        shown = list(zip(rows[examples].tolist(), values, strict=True))
+        result = found.score, 1 / len(present), verdict, int(present[label]), float(found.strength[label])
+        judged.append(Shortcut(feature.name, *result, present[~testable], feature.kind, feature.region, shown))
     if any(each.kind in ("border", "backdrop") and each.verdict == "shortcut" for each in judged):
         judged = [each for each in judged if each.kind != "mark"]  # a frame marks every region
     return sorted(judged, key=lambda shortcut: (shortcut.verdict != "shortcut", -shortcut.strength))

@@ -13,7 +13,7 @@ from cvlesson.cli.options import SPLITTING, Probes, Reprs, SavedSplit, Tries, op
 from cvlesson.cli.session import Session
 from cvlesson.export.code import as_code
 from cvlesson.export.output import FOLDER, Output
-from cvlesson.lesson import blocks
+from cvlesson.lesson.presets import CLASSES
 from cvlesson.utils.arrays import TEST
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.quoting import command_line, joined
@@ -220,7 +220,7 @@ def predict(
     """
     page, options = session.output(out, "--out", ".html", ".md"), session.options
     recipe = api.load_recipe(source, options.model)
-    if tuple(recipe.classes_) != blocks.CLASSES and not options.data:  # an older recipe is refused here too
+    if tuple(recipe.classes_) != CLASSES and not options.data:  # an older recipe is refused here too
         raise InputError("predict needs images to classify", "name them with --data PATH")
     if options.data:
         session.refuse("predicting, which makes no split", "split")

@@ -11,6 +11,7 @@ from cvlesson.selection.question import Question
 from cvlesson.utils.quoting import command_line
 
 Cells = dict[str, Any]
+Options = Mapping[str, Any]
 Evidence = dict[str, list[Block]]  # in the terminal's order, and named, so that the page can ask before it shows a part
 
 
@@ -19,7 +20,7 @@ class Suggestion(NamedTuple):
     command: str
     options: Mapping[str, Any] = {}
 
-    def line(self, data_options: Mapping[str, Any]) -> str:
+    def line(self, data_options: Options) -> str:
         """On the same images as the command that suggests it, unless it names a seed."""
         same = {name: data_options.get(name) for name in ("seed", "count", "split", "metric")}
         return command_line(self.command, {**self.options, **same, **self.options})
@@ -76,11 +77,6 @@ class Facts:
     def averaged(self) -> str:
         """A caption for tables whose cells are means."""
         return f"Each figure is the mean over {self.dataset.repeats:,} fresh data sets." if self.repeated else ""
-
-    @property
-    def scope(self) -> str:
-        """What a verdict speaks for."""
-        return f"On average over {self.dataset.repeats:,} data sets" if self.repeated else "On this data set"
 
     @property
     def can_be_typed(self) -> bool:

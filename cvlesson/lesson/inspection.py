@@ -9,8 +9,7 @@ from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson import glossary
-from cvlesson.lesson.blocks import CLASSES, label_of, masks_of
-from cvlesson.lesson.presets import moved_boxes
+from cvlesson.lesson.presets import CLASSES, label_of, masks_of, moved_boxes
 from cvlesson.ops.augmentation import transformed
 from cvlesson.ops.parsing import parse_call, parse_pipelines
 from cvlesson.ops.recipe import Pipeline

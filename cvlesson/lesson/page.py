@@ -11,9 +11,9 @@ from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation.dataset import Dataset, run
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.lesson import glossary, inspection, story
-from cvlesson.lesson.blocks import CLASSES, masks_of
-from cvlesson.lesson.chapters import choosing, copies, experiments, representations, task
+from cvlesson.lesson.chapters import choosing, copies, representations, task
 from cvlesson.lesson.facts import Facts, Suggestion
+from cvlesson.lesson.presets import CLASSES, masks_of
 from cvlesson.ops.parsing import parse_call, parse_pipelines
 from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Chart, Report, tables_in
@@ -59,9 +59,9 @@ def lesson_page(report: Report, dataset: Dataset) -> str:
         over_many=representations.conclusion(many, "raw"),
         choosing=choosing.chapter(facts, bars=False),
         copies=copies.chapter(facts),
-        leak=experiments.leak(facts),
-        size=experiments.size(facts),
-        shrinks=experiments.shrinks,
+        leak=copies.leak(facts),
+        size=copies.size(facts),
+        shrinks=copies.shrinks,
         image=image,
         true_block=inspection.gallery(inspection.true_block(image)),
         examples=inspection.gallery(*(raw.picture(CLASSES[label], row) for row, label in enumerate(examples.labels))),

@@ -1,4 +1,4 @@
-"""The lesson as a data set: its defaults, and the true label of any copy, found by moving the mask of its block."""
+"""The lesson as a data set: its defaults, its images of a tall or wide block, and the true label of any copy."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +10,6 @@ from cvlesson.data.splitting import Sizes, in_order
 from cvlesson.data.store import ArrayStore
 from cvlesson.evaluation.dataset import Dataset, Presets
 from cvlesson.evaluation.evaluator import Evaluator
-from cvlesson.lesson import blocks
 from cvlesson.ops.augmentation import Setup, is_random, transformed
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
@@ -18,16 +17,18 @@ from cvlesson.selection.label_effects import Effects, LabelEffect, SetupScores, 
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import Array, Indices
 from cvlesson.utils.errors import InputError
+from cvlesson.utils.parallel import gather, slices
 from cvlesson.utils.value_range import UNIT
 
 COUNT, MAX_COUNT = 400, 5_000_000
 SIZES = Sizes((0.4, 0.2, 0.4))
+_CHUNK_IMAGES = 32_768
 _RAW_THRESHOLDS = tuple(100.0 + 10 * k for k in range(9))
 TOLERATED = 0.05  # of the labels; a shift that pushes one block over the edge is no break
 
 
 def moved_boxes(call: Call, images: ImageSet, seed: int, copy: int = 0) -> Array:
-    masks = blocks.masks_of(images)[..., None].astype("uint8")
+    masks = masks_of(images)[..., None].astype("uint8")
     if not call.operation.moves:
         return imaging.boxes(masks > 0)
     # With the images' digests, the masks get the same random draws.
@@ -38,7 +39,7 @@ def moved_boxes(call: Call, images: ImageSet, seed: int, copy: int = 0) -> Array
 
 
 def true_labels(call: Call, images: ImageSet, seed: int, copy: int = 0) -> Indices:
-    return blocks.label_of(moved_boxes(call, images, seed, copy))
+    return label_of(moved_boxes(call, images, seed, copy))
 
 
 class ExactLabels:
@@ -98,12 +99,14 @@ PRESETS = Presets(
 
 
 def dataset(seed: int, count: int | None, sizes: Sizes | None, metric: str | None, repeats: int) -> Dataset:
-    rows = blocks.generate(seed, splits(count, sizes))
-    return Dataset(rows, PRESETS, seed, sizes or SIZES, metric == "balanced", repeats, generate=blocks.generate)
+    rows = generate(seed, splits(count, sizes))
+    return Dataset(rows, PRESETS, seed, sizes or SIZES, metric == "balanced", repeats, generate=generate)
 
 
 def chunks(seed: int, count: int | None, sizes: Sizes | None) -> Iterator[ImageSet]:
-    return blocks.generate_in_chunks(seed, splits(count, sizes))
+    parts = splits(count, sizes)
+    order = shuffled(seed, len(parts))
+    return (_images(seed, order[chunk], parts[chunk]) for chunk in slices(len(parts), _CHUNK_IMAGES))
 
 
 def splits(count: int | None, sizes: Sizes | None) -> Array:
@@ -113,3 +116,85 @@ def splits(count: int | None, sizes: Sizes | None) -> Array:
     if not 1 <= count <= MAX_COUNT:
         raise InputError(f"the lesson makes 1 to {MAX_COUNT:,} images, not {count:,}", "change --count or --split")
     return in_order(sizes.counts(count))
+
+
+SIDE = 12
+CLASSES = ("tall", "wide")
+_IMAGE_STREAMS, _SHUFFLE_STREAM = 700_000, 40_000
+_MULTIPLIER, _INCREMENT = 1664525, 1013904223
+_AT_ONCE = 1024
+
+
+def generate(seed: int, splits: Array) -> ImageSet:
+    """One image for each entry of `splits`, in the shuffled order."""
+    return _images(seed, shuffled(seed, len(splits)), splits)
+
+
+def shuffled(seed: int, count: int) -> Indices:
+    """A Fisher–Yates shuffle of the image numbers."""
+    states = ahead(start(seed + _SHUFFLE_STREAM, np.zeros(1)), count - 1)[0]
+    order = np.arange(count)
+    slots, picks = order.data, below(np.arange(count, 1, -1), states).data
+    for last, pick in zip(range(count - 1, 0, -1), picks, strict=True):
+        slots[last], slots[pick] = slots[pick], slots[last]
+    return order
+
+
+def masks_of(images: ImageSet) -> Array:
+    """N×12×12: true inside each block."""
+    assert images.boxes is not None
+    top, left, height, width = images.boxes.T
+    return _covered(top, height)[:, :, None] & _covered(left, width)[:, None, :]
+
+
+def label_of(boxes: Array) -> Indices:
+    """1 where the block is wider than tall."""
+    return (boxes[:, 3] > boxes[:, 2]).astype(np.intp)
+
+
+def _covered(first: Array, length: Array) -> Array:
+    return (np.arange(SIDE) >= first[:, None]) & (np.arange(SIDE) < (first + length)[:, None])
+
+
+def _images(seed: int, numbers: Indices, splits: Array) -> ImageSet:
+    drawn = gather(lambda chunk: _draw(seed, numbers[chunk]), len(numbers), _AT_ONCE)
+    pixels, boxes = drawn[:, :-4].reshape(-1, SIDE, SIDE, 1).copy(), drawn[:, -4:].astype(np.intp)
+    return ImageSet.of(pixels, label_of(boxes), CLASSES, ids=numbers, splits=splits, boxes=boxes)
+
+
+def _draw(seed: int, numbers: Indices) -> Array:
+    """One row an image: its 144 pixels, then the box of its block."""
+    first = ahead(start(seed + _IMAGE_STREAMS, numbers), 4)
+    background, contrast, height, width = (below(np.array([70, 36, 5, 5]), first) + np.array([30, 20, 2, 2])).T
+    states = first[:, 3]
+    while len(square := np.flatnonzero(width == height)):
+        states[square] = ahead(states[square], 1)[:, 0]
+        width[square] = 2 + below(5, states[square])
+    rest = ahead(states, 6 + SIDE * SIDE)
+    u = rest[:, :6].T * 2.0**-32  # the draws, from 0 up to 1
+    top = ((u[0] + u[1] + u[2]) / 3 * (SIDE + 1 - height)).astype(int)
+    left = ((u[3] + u[4] + u[5]) / 3 * (SIDE + 1 - width)).astype(int)
+    mask = _covered(top, height).repeat(SIDE, axis=1) & np.tile(_covered(left, width), SIDE)
+    pixels = below(61, rest[:, 6:]) + mask * contrast[:, None].astype(np.int32)
+    pixels += (background[:, None] - 30).astype(np.int32)
+    return np.column_stack([pixels.clip(0, 255), top, left, height, width]).astype(np.uint8)
+
+
+def start(origin: int, offsets: Array) -> Array:
+    """The states of the streams that start from origin + each offset."""
+    starts = offsets.astype(np.uint64) + np.uint64(origin % 2**64)
+    mixed = (starts ^ (starts >> 16)).astype(np.uint32) * np.uint32(2246822507)
+    mixed = (mixed ^ (mixed >> 13)) * np.uint32(3266489909)
+    return mixed ^ (mixed >> 16)
+
+
+def ahead(states: Array, count: int) -> Array:
+    """The next `count` states of each stream, in closed form."""
+    factors = np.cumprod(np.full(count, _MULTIPLIER, np.uint32), dtype=np.uint32)
+    sums = np.cumsum(factors, dtype=np.uint32) - factors + np.uint32(1)
+    return states[:, None] * factors + sums * np.uint32(_INCREMENT)
+
+
+def below(limit: int | Array, states: Array) -> Array:
+    """⌊limit · u⌋."""
+    return (np.multiply(states, limit, dtype=np.int64) >> 32).astype(np.int32)

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.fitting import Trial
-from cvlesson.lesson.chapters import choosing, close_up, copies, experiments, representations, task
-from cvlesson.lesson.facts import Chapter, Facts, Suggestion
+from cvlesson.lesson.chapters import choosing, copies, representations, task
+from cvlesson.lesson.facts import Chapter, Facts, Options, Suggestion
 from cvlesson.render.blocks import Block, Code, Report, Section, Text, tables_in
 from cvlesson.selection.question import Question
 from cvlesson.utils.errors import unknown
@@ -15,7 +14,7 @@ from cvlesson.utils.errors import unknown
 TITLE = "From pixels to numbers"
 WIDTH = 80  # the lesson is laid out for a terminal this wide
 _BY_COMMAND = {"normalize": representations.chapter, "sweep": choosing.chapter, "augment": copies.chapter}
-_EXPERIMENTS = {"leak": experiments.leak, "size": experiments.size}
+_EXPERIMENTS = {"leak": copies.leak, "size": copies.size}
 _LAST_SUGGESTIONS = (task.RULE_AT_WORK, representations.LUCK, copies.LEAK, copies.SIZE, copies.PAGE)
 OWN_PHOTOS = Section(
     "Last step: your own photos",
@@ -31,11 +30,7 @@ OWN_PHOTOS = Section(
 
 
 def told(
-    report: Report,
-    dataset: Dataset | None,
-    question: Question,
-    options: Mapping[str, Any],
-    augmented: Trial | None = None,
+    report: Report, dataset: Dataset | None, question: Question, options: Options, augmented: Trial | None = None
 ) -> Report:
     """The chapters, then the tables that they did not show, then the commands to run next.
 
@@ -67,13 +62,13 @@ def other_seed(dataset: Dataset) -> int:
     return dataset.seed + 10 ** len(str(len(dataset.images) * dataset.repeats))
 
 
-def _chapters(facts: Facts, options: Mapping[str, Any]) -> list[Chapter]:
+def _chapters(facts: Facts, options: Options) -> list[Chapter]:
     if experiment := options.get("experiment"):
         if experiment not in _EXPERIMENTS:
             raise unknown("experiment", experiment, _EXPERIMENTS)
         return [_EXPERIMENTS[experiment](facts)]
     if options.get("index") is not None:
-        return [close_up.chapter(facts, options["index"], bool(options.get("values")))]
+        return [task.close_up(facts, options["index"], bool(options.get("values")))]
     if facts.report.command == "report":
         usual = replace(facts, question=Question.parse())  # its comparison is the lesson's own, whatever was asked
         return [task.chapter(facts, 0), representations.chapter(usual), choosing.chapter(facts), copies.chapter(facts)]

@@ -19,8 +19,7 @@ import numpy as np
 
 from cvlesson.readers import limits
 from cvlesson.readers.arrays import FileArray, array_listing, with_arrays
-from cvlesson.readers.columns import first_named, texts
-from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
+from cvlesson.readers.listing import Listing, ReadOptions, error_context, first_named, joined, texts
 from cvlesson.readers.roles import Roles, named, read_by_split, roles_in, split_in, split_named
 from cvlesson.utils.arrays import TRAIN, Array
 from cvlesson.utils.errors import InputError, a_few
@@ -78,7 +77,7 @@ def read_npz(path: Path, reading: ReadOptions) -> Listing:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     with error_context(path.name):
         classes_key = first_named(_CLASSES, keys)
-        classes = texts(_whole(f"key {classes_key}", _npz_array(path, classes_key)).ravel()) if classes_key else None
+        classes = texts(_whole(f"key {classes_key}", _npz_array(path, classes_key)).ravel()) if classes_key else []
         by_split = _keys_by_split([key for key in keys if key != classes_key])
         return joined([_npz_listing(path, own, reading, classes).in_split(split) for split, own in by_split.items()])
 
@@ -100,7 +99,7 @@ def _keys_by_split(keys: list[str]) -> dict[int | None, dict[str, str]]:
     return splits or {None: {key: key for key in keys}}
 
 
-def _npz_listing(path: Path, keys: dict[str, str], reading: ReadOptions, classes: list[str] | None) -> Listing:
+def _npz_listing(path: Path, keys: dict[str, str], reading: ReadOptions, classes: list[str]) -> Listing:
     images = named(reading.path_column, _IMAGES, list(keys), "key")
     if images is None:
         cause = f"there is no key for images among {a_few(list(keys), 10) or 'no arrays'}"
@@ -119,13 +118,10 @@ def _npz_listing(path: Path, keys: dict[str, str], reading: ReadOptions, classes
     return with_arrays(listing, roles, arrays, reading, classes, "key ")
 
 
-def _npz_member(path: Path, key: str) -> IO[bytes]:
-    with ZipFile(path) as archive:
-        return archive.open(f"{key}.npy")  # the file stays open until its member is closed
-
-
 def _npz_array(path: Path, key: str) -> Array | FileArray:
-    opened = partial(_npz_member, path, key)
+    def opened() -> IO[bytes]:
+        return ZipFile(path).open(f"{key}.npy")  # the file stays open until its member is closed
+
     with error_context(f"key {key}", *_NPZ_ERRORS), opened() as file, warnings.catch_warnings(action="ignore"):
         is_first_version = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0

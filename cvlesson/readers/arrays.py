@@ -9,9 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvlesson.readers import limits
-from cvlesson.readers.columns import array_column, label_column, natural_order, one_per_image, texts
 from cvlesson.readers.decoding import colour
-from cvlesson.readers.listing import Layout, Listing, ReadOptions, error_context
+from cvlesson.readers.listing import (
+    Layout,
+    Listing,
+    ReadOptions,
+    array_column,
+    error_context,
+    label_column,
+    natural_order,
+    one_per_image,
+    texts,
+)
 from cvlesson.readers.roles import Roles, with_columns
 from cvlesson.utils.arrays import Array, Images
 from cvlesson.utils.errors import InputError, Note
@@ -19,6 +28,7 @@ from cvlesson.utils.parallel import slices
 
 _BATCH_BYTES = 4 << 20
 _CHANNEL_COUNTS = (1, 3, 4)
+_Arrays = Mapping[str, Array]
 
 
 class FileArray(NamedTuple):
@@ -95,7 +105,11 @@ def memory_listing(images: Any) -> Listing:
         if images.dtype.kind not in "OUT" or images.ndim != 1:
             return array_listing("images", images)
     if any(isinstance(image, str | os.PathLike) for image in images):
-        return _paths_listing(images)
+        names = [str(os.fspath(path)) if isinstance(path, str | os.PathLike) else "" for path in images]
+        if "" in names:
+            raise InputError(f"row {names.index('')} names no file", "fill in the path, or drop the row")
+        folder = Path.cwd()  # the files are read again later, perhaps from another working folder
+        return Listing(np.array(names), [str(folder / name) for name in names])
     arrays = [as_array(f"image {index}", image) for index, image in enumerate(images)]
     if len({(array.shape, array.dtype) for array in arrays}) == 1:
         return array_listing("images", np.array(arrays))
@@ -103,21 +117,8 @@ def memory_listing(images: Any) -> Listing:
     return Listing(np.arange(len(arrays)), [next(batches())[0] for batches in alone])
 
 
-def _paths_listing(paths: Sequence[Any]) -> Listing:
-    names = [str(os.fspath(path)) if isinstance(path, str | os.PathLike) else "" for path in paths]
-    if "" in names:
-        raise InputError(f"row {names.index('')} names no file", "fill in the path, or drop the row")
-    folder = Path.cwd()  # the files are read again later, perhaps from another working folder
-    return Listing(np.array(names), [str(folder / name) for name in names])
-
-
 def with_arrays(
-    listing: Listing,
-    roles: Roles,
-    arrays: Mapping[str, Array],
-    reading: ReadOptions,
-    classes: Sequence[str] | None = None,
-    prefix: str = "",
+    listing: Listing, roles: Roles, arrays: _Arrays, reading: ReadOptions, classes: Sequence[str] = (), prefix: str = ""
 ) -> Listing:
     """The listing with the labels, splits, groups, ids and other columns that these arrays hold."""
     count, columns = len(listing.ids), {}

@@ -10,8 +10,8 @@ import numpy as np
 
 from cvlesson.data.decisions import COLUMNS, Decisions, digest_texts
 from cvlesson.data.image_set import ImageSet
-from cvlesson.readers.columns import NO_VALUE, first_named
 from cvlesson.readers.files import folded
+from cvlesson.readers.listing import NO_VALUE, first_named
 from cvlesson.readers.roles import split_named
 from cvlesson.readers.text_table import read_text_table, whole
 from cvlesson.utils.arrays import SPLIT_NAMES, UNUSED

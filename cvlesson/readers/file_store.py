@@ -76,11 +76,11 @@ class FileStore:
         return item if isinstance(item, bytes) else None
 
     def metadata(self, rows: Indices) -> dict[str, Array]:
-        from cvlesson.readers.decoding.decoder import Metadata, metadata_of, quietly
+        from cvlesson.readers.decoding.decoder import NO_METADATA, metadata_of, quietly
 
         with quietly:
             found = {row: metadata_of(fetched(self.items[row])) for row in sorted(rows.tolist())}
-        return {name: np.array([getattr(found[row], name) for row in rows.tolist()]) for name in Metadata._fields}
+        return {name: np.array([found[row][name] for row in rows.tolist()]) for name in NO_METADATA}
 
     def subset(self, rows: Indices) -> ImageStore:
         if self.held is not None:
@@ -230,15 +230,10 @@ def _facts(images: Images, shape: Sequence[int], digests: Array, checksums: Sequ
 
         mean, deviation = cv2.meanStdDev(images[0] if images.dtype.char in "BHhfd" else images[0].astype(float))
         moments = np.hstack([mean, mean**2 + deviation**2])
-    return Facts(
-        shapes=np.tile(shape, (count, 1)),
-        digests=digests,
-        checksums=np.array(checksums, np.uint64),
-        dtypes=np.full(count, images.dtype.char),
-        channels=np.full(count, images.shape[3]),
-        extremes=extremes_of(images).astype(float),
-        moments=np.broadcast_to(moments, (count, 3, 2)),
-    )
+    dtypes, channels = np.full(count, images.dtype.char), np.full(count, images.shape[3])
+    extremes, moments = extremes_of(images).astype(float), np.broadcast_to(moments, (count, 3, 2))
+    shapes = np.tile(shape, (count, 1))
+    return Facts(shapes, digests, np.array(checksums, np.uint64), dtypes, channels, extremes, moments)
 
 
 def _shared_type(examples: Array, types: Sequence[np.dtype[Any]]) -> np.dtype[Any]:

@@ -12,9 +12,8 @@ from glob import escape
 from itertools import takewhile
 from pathlib import Path
 
-from cvlesson.readers.columns import natural_order
 from cvlesson.readers.decoding.formats import is_image_name
-from cvlesson.readers.listing import ReadOptions, error_context
+from cvlesson.readers.listing import ReadOptions, error_context, natural_order
 from cvlesson.readers.roles import split_in
 from cvlesson.utils.errors import InputError, a_few
 

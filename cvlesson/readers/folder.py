@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cvlesson.readers.columns import plain, text_column
 from cvlesson.readers.decoding.formats import HEIC_EXTENSIONS, UNREAD_FORMATS, is_image
 from cvlesson.readers.files import folder_of
 from cvlesson.readers.labels import UNLABELLED
-from cvlesson.readers.listing import Listing, ReadOptions
+from cvlesson.readers.listing import Listing, ReadOptions, plain, text_column
 from cvlesson.readers.roles import kept_apart, split_named
 from cvlesson.utils.arrays import TRAIN, UNUSED, Array
 from cvlesson.utils.errors import InputError, Note, a_few, counted

@@ -10,11 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cvlesson.readers.columns import first_named, natural_order
 from cvlesson.readers.decoding.formats import is_image_name
 from cvlesson.readers.files import FileLookup, selector
 from cvlesson.readers.folder import MASKS
-from cvlesson.readers.listing import Listing, ReadOptions, error_context, joined
+from cvlesson.readers.listing import Listing, ReadOptions, error_context, first_named, joined, natural_order
 from cvlesson.readers.manifest import Header, find_header, finds, read_manifest, says_labels, split_of
 from cvlesson.readers.roles import ALL_SPLITS, TRAIN_AND_VALIDATION, roles_in, several, split_named
 from cvlesson.readers.text_table import INDEX, TABLE_EXTENSIONS, TextTable, as_csv, read_text_table
@@ -47,6 +46,7 @@ def with_tables(root: Path, paths: Sequence[str], folder: Listing, reading: Read
     tables = _Tables(FileLookup(root, images), images, folder, reading)
     found = tables.read(list(filter(is_table_name, files)))
     listing, used = _overlaid_with(folder, found, tables.main)
+    files = [path for path in files if path not in tables.decisions]
 
     names = image_names | {stem for stem in stems if not stem.isdigit()}
     unused = [
@@ -77,6 +77,7 @@ class _Tables:
         self._lookup, self._images, self._folder, self._reading = lookup, images, folder, reading
         self.naming: set[str] = set()  # those that name the images, used or not
         self.main: set[str] = set()  # those at the top or in a split's folder, which may overrule class folders
+        self.decisions: set[str] = set()  # as the review page downloads them; only --decisions reads those
 
     def read(self, names: Sequence[str]) -> dict[str, Listing]:
         parents = {posixpath.dirname(path) + "/" for path in self._images} if names else set()
@@ -128,7 +129,9 @@ class _Tables:
         """None for a table that does not name the images."""
         table = self._table(name, _TRIED_LINES)
         header = find_header(table, self._reading.path_column, self._lookup)
-        if header is None or header.names[0] == "digest":  # decisions, as the review page downloads them
+        if header and header.names[0] == "digest" and "reviewed" in header.names:
+            self.decisions.add(name)
+        if header is None or name in self.decisions:
             return None
         cells = header.first_paths(table)
         if not (name in self.main and any(map(is_image_name, cells))) and not finds(table, cells, self._lookup):

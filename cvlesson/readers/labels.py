@@ -4,12 +4,12 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from functools import partial
 
 import numpy as np
 
-from cvlesson.readers.columns import NO_VALUE, Column, plain, text_column, texts
 from cvlesson.readers.files import selector, shared_folders
-from cvlesson.readers.listing import Listing, ReadOptions, error_context
+from cvlesson.readers.listing import NO_VALUE, Column, Listing, ReadOptions, error_context, plain, text_column, texts
 from cvlesson.readers.roles import GROUPINGS_WITHOUT_COLUMN
 from cvlesson.utils.arrays import TRAIN, Array
 from cvlesson.utils.errors import InputError, Note, Unlabelled, a_few, counted
@@ -58,10 +58,10 @@ def _labelled(name: str, listing: Listing, reading: ReadOptions) -> Listing:
 def _captured(option: str, regex: str, ids: Array) -> Column:
     """The first group that a regex finds in each id, or the whole match where it has no group."""
     try:
-        pattern = re.compile(unicodedata.normalize("NFC", regex))
+        pattern = re.compile(_composed(regex))
     except (re.error, OverflowError) as error:
         raise InputError(f"{option} {regex} is not a regular expression: {error}", "correct it") from None
-    paths, group = [unicodedata.normalize("NFC", path) for path in texts(ids)], min(1, pattern.groups)
+    paths, group = list(map(_composed, texts(ids))), min(1, pattern.groups)
     column = text_column([(match and match[group]) or "" for match in map(pattern.search, paths)])
     if not column.names:
         raise InputError(f"{option} {regex} matches no image", f"it is searched in paths such as {a_few(paths[:2])}")
@@ -77,6 +77,7 @@ _RARE_SHARE = 0.25  # of the commonest spelling's count; a slip of the finger is
 _LEAST_WORD = 3  # letters; in shorter labels case often has a meaning, as in Co and CO
 _LEAST_ALPHABET = 10
 _LEAST_COMPOUND_SHARE = 0.2  # of the classes; ImageNet has a tiger and a tiger cat, but few such pairs
+_composed = partial(unicodedata.normalize, "NFC")
 
 
 def as_meant(listing: Listing) -> Listing:
@@ -174,10 +175,6 @@ def _are_one_class(listing: Listing, labels: Column, usual: int, variant: int) -
         return True
     cause = f"the labels {a_few(names)} differ only in case or form, and could be one class or two"
     raise InputError(cause, f"spell them alike if they are one; else rename one, such as {names[1]}_")
-
-
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
 
 
 def _normal(name: str) -> str:

@@ -1,28 +1,32 @@
 """From a path or an array to an image set: pick the reader, check every image, and say what was left out."""
 
+import shutil
+import tarfile
 import weakref
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import islice
+from itertools import accumulate, islice
+from lzma import LZMAError
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from cvlesson.data.image_set import ImageSet
-from cvlesson.readers.archive import ARCHIVE_EXTENSIONS, unpack
+from cvlesson.readers import limits
 from cvlesson.readers.array_files import GZIP_MAGIC, IDX_IMAGES_NAME, IDX_MAGIC, read_idx, read_idx_set, read_npz
 from cvlesson.readers.arrays import as_array, memory_listing, with_arrays
-from cvlesson.readers.columns import Column, texts
 from cvlesson.readers.decoding.formats import HEAD_BYTES, MISSING, is_image_name, starts_as_image
 from cvlesson.readers.file_store import FileStore, scan
 from cvlesson.readers.files import FileLookup, selector, walk
 from cvlesson.readers.folder import CONVERTED, NOT_IMAGES, read_folder
 from cvlesson.readers.folder_tables import is_table_name, with_tables
 from cvlesson.readers.labels import settled
-from cvlesson.readers.listing import Listing, ReadOptions, error_context
+from cvlesson.readers.listing import Column, Listing, ReadOptions, error_context, texts
 from cvlesson.readers.manifest import find_header, read_manifest
 from cvlesson.readers.roles import Roles, read_by_split
 from cvlesson.readers.text_table import TABLE_EXTENSIONS, read_pixel_table, read_text_table
@@ -32,6 +36,7 @@ from cvlesson.utils.imaging import SMALL_SIDE
 from cvlesson.utils.value_range import BYTE, WORD, ValueRange
 
 _DEFAULT_READING = ReadOptions()
+ARCHIVE_EXTENSIONS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MOST_NAMED = 200  # unreadable files, for each cause
 _DEFAULT_LONG_SIDE = 32  # of large images, where a result needs one shape and the pipeline gives none
 
@@ -58,7 +63,8 @@ def _load_archive(path: Path, reading: ReadOptions) -> Loaded:
         # One level down, since a manifest's paths are also tried from the folder above.
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="cvlesson-")), "unpacked")
         folder.mkdir()
-        unpack(path, folder)
+        with error_context(path.name, *_DAMAGE):
+            (_unzip if path.suffix.lower() == ".zip" else _untar)(path, folder)
         loaded = _loaded(str(path), _folder_listing(str(path), folder, reading), reading)
         if isinstance(store := loaded.images.store, FileStore):
             store.are_paths_lasting = False
@@ -70,7 +76,7 @@ def load_arrays(
     images: Any, labels: Any = None, *, splits: Any = None, groups: Any = None, skip_unreadable: bool = False
 ) -> Loaded:
     """An array of images in any usual layout, or a list of images, read as an NPZ file's would be; or files' paths."""
-    given = {"labels": labels, "splits": splits, "groups": groups, "ids": None}
+    given = {"labels": labels, "splits": splits, "groups": groups}
     arrays = {name: as_array(name, values) for name, values in given.items() if values is not None}
     roles = Roles(*(name if name in arrays else None for name in given))
     listing = with_arrays(memory_listing(images), roles, arrays, _DEFAULT_READING)
@@ -214,8 +220,10 @@ def _folder_listing(name: str, root: Path, reading: ReadOptions) -> Listing:
     if next(islice(images, _MOST_STRAY_IMAGES, None), None) is None:
         if shards := [path for path in paths if path.endswith(".parquet")]:
             return _parquet_listing(root, shards, reading)._replace(is_filtered=True)
-        if listing := _pixel_tables(root, paths, reading):
-            return listing._replace(is_filtered=True)
+        names = [path for path in paths if is_table_name(path) and path.lower().endswith((".csv", ".tsv"))]
+        tables = {path: read_pixel_table(read_text_table(root / path, reading.encoding), reading) for path in names}
+        if found := {path: table for path, table in tables.items() if table}:
+            return read_by_split(list(found), "pixel tables", found.__getitem__)._replace(is_filtered=True)
     listing = with_tables(root, whole, read_folder(root, paths, reading), reading)
     if len(listing.ids):
         return listing
@@ -226,16 +234,49 @@ def _folder_listing(name: str, root: Path, reading: ReadOptions) -> Listing:
     raise InputError(f"{name} holds no images{f', only {a_few(paths)}' if paths else ''}", hint)
 
 
-def _pixel_tables(root: Path, paths: list[str], reading: ReadOptions) -> Listing | None:
-    names = [path for path in paths if is_table_name(path) and path.lower().endswith((".csv", ".tsv"))]
-    tables = {name: read_pixel_table(read_text_table(root / name, reading.encoding), reading) for name in names}
-    found = {name: table for name, table in tables.items() if table}
-    return read_by_split(list(found), "pixel tables", found.__getitem__) if found else None
-
-
 def _parquet_listing(root: Path, paths: list[str], reading: ReadOptions) -> Listing:
     try:
         from cvlesson.readers.parquet import read_parquet
     except ImportError:
         raise missing_extra("reading Parquet", "parquet") from None
     return read_parquet(root, paths, reading)
+
+
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, RuntimeError, zlib.error, LZMAError, BadZipFile, tarfile.TarError)
+_OWN_UNPACKING = "unpack it yourself, and give the folder"
+
+
+def _unzip(path: Path, folder: Path) -> None:
+    try:
+        archive = ZipFile(path, metadata_encoding="utf-8")  # macOS writes UTF-8 names without saying so
+    except UnicodeDecodeError:
+        archive = ZipFile(path)
+    with archive:
+        _check_sizes((member.file_size for member in archive.filelist), folder)
+        for member in archive.filelist:
+            if member.flag_bits & 1:
+                raise InputError("it is encrypted", _OWN_UNPACKING)
+            member.filename = member.filename.replace("\\", "/")  # as PowerShell writes them
+        archive.extractall(folder, archive.filelist)
+
+
+def _untar(path: Path, folder: Path) -> None:
+    with tarfile.open(path) as archive:
+        _check_sizes((member.size for member in archive), folder)
+        # tarfile takes a damaged header for the end, and stops before a compressed stream's checksum.
+        archive.fileobj.seek(archive.offset)
+        if not archive.fileobj.read(1 << 20).startswith(bytes(tarfile.BLOCKSIZE)):
+            raise EOFError("it is cut short or damaged")
+        archive.extractall(folder, filter="data")
+
+
+def _check_sizes(sizes: Iterable[int], folder: Path) -> None:
+    """Nothing is unpacked until the list of members has passed the limits."""
+    free = shutil.disk_usage(folder).free
+    for count, total in enumerate(accumulate(sizes), 1):
+        if count > limits.MAX_MEMBERS or total > limits.MAX_UNPACKED_BYTES:
+            cause = f"it is over the limit of {limits.MAX_MEMBERS:,} members or {limits.MAX_UNPACKED_BYTES >> 30} GiB"
+            raise InputError(cause, _OWN_UNPACKING)
+        if total > free:
+            cause = f"it unpacks to over the {free / 2**30:,.1f} GiB that are free"
+            raise InputError(cause, "set TMPDIR to a larger disk")

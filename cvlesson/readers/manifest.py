@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.readers.columns import Column, first_named, plain, text_column
 from cvlesson.readers.decoding.formats import is_image_name
 from cvlesson.readers.files import FileLookup, folded
 from cvlesson.readers.labels import ONE_CLASS_EACH, UNLABELLED
-from cvlesson.readers.listing import Listing, ReadOptions, error_context
+from cvlesson.readers.listing import Column, Listing, ReadOptions, error_context, first_named, plain, text_column
 from cvlesson.readers.roles import ALL_SPLITS, roles_in, split_in, split_named
 from cvlesson.readers.text_table import Cells, TextTable, whole, with_cells
 from cvlesson.utils.arrays import TRAIN, Array

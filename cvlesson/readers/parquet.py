@@ -15,8 +15,7 @@ from pyarrow import types
 
 from cvlesson.readers import limits
 from cvlesson.readers.arrays import with_arrays
-from cvlesson.readers.columns import first_named
-from cvlesson.readers.listing import Item, LazyItem, Listing, ReadOptions, error_context, fetched, joined
+from cvlesson.readers.listing import Item, LazyItem, Listing, ReadOptions, error_context, fetched, first_named, joined
 from cvlesson.readers.roles import LABELS, kept_apart, named, roles_in, several, split_in
 from cvlesson.utils.errors import InputError, a_few
 from cvlesson.utils.parallel import jobs
@@ -71,7 +70,7 @@ def _shard(path: Path, reading: ReadOptions, reader: _CellReader) -> Listing:
             items += [partial(reader.cell, place, row) for row in range(file.metadata.row_group(group).num_rows)]
         hint = f"name their column with --label-column; the columns are {a_few(schema.names, 8)}"
         listing = Listing(np.arange(count), items, label_hint=hint)
-        return with_arrays(listing, roles, arrays, reading, class_names.get(roles.label or ""), "column ")
+        return with_arrays(listing, roles, arrays, reading, class_names.get(roles.label or "", []), "column ")
 
 
 def _values(name: str, column: Any) -> Any:

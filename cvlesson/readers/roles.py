@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvlesson.readers.columns import NO_VALUE, Column, first_named, plain
-from cvlesson.readers.listing import Listing, ReadOptions, joined
+from cvlesson.readers.listing import NO_VALUE, Column, Listing, ReadOptions, first_named, joined, plain
 from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION, Array
 from cvlesson.utils.errors import InputError, Note, a_few, counted, unknown
 

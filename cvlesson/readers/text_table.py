@@ -14,9 +14,8 @@ import numpy as np
 
 from cvlesson.readers import limits
 from cvlesson.readers.arrays import array_listing
-from cvlesson.readers.columns import natural_order, text_column
 from cvlesson.readers.decoding.formats import IMAGE_EXTENSIONS
-from cvlesson.readers.listing import Listing, ReadOptions, error_context
+from cvlesson.readers.listing import Listing, ReadOptions, error_context, natural_order, text_column
 from cvlesson.readers.roles import Roles, roles_in, with_columns
 from cvlesson.utils.arrays import Array
 from cvlesson.utils.errors import InputError, Note, a_few
@@ -162,6 +161,7 @@ _PIXEL_NAME = re.compile(r"(pixel|pix|px)[\W_]*\d+([\W_]+\d+)*", re.IGNORECASE)
 _NUMBERED_NAME = re.compile(r"[a-z]?_?\d+([x_]\d+)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"\b0,\d|\d,(\d{1,2}|\d{4,})\b")  # 1,234 alone could be a thousand
 _PACKED_PIXELS = re.compile(r"\d{1,3}( \d{1,3}){63,}")
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _LEAST_UNNAMED_PIXELS = 16
 
 _Header = tuple[int, Cells, list[int]]  # the line after which the rows start, the columns' names, those of pixels
@@ -187,7 +187,8 @@ def _find_header(table: TextTable) -> _Header | None:
     for line, cells in table.top():
         if pixels := _matching(_PIXEL_NAME, cells):
             return line, cells, pixels
-        if len(cells) > _LEAST_UNNAMED_PIXELS and all(map(_is_number, cells[1:])) and not _counts_up(cells[1:]):
+        counts_up = any(cells[1:] == list(map(str, range(first, first + len(cells) - 1))) for first in (0, 1))  # pandas
+        if len(cells) > _LEAST_UNNAMED_PIXELS and all(map(_NUMBER.fullmatch, cells[1:])) and not counts_up:
             # No header, as MNIST's CSV files come: the label, then the pixels.
             return previous, ["label", *map(str, range(len(cells) - 1))], list(range(1, len(cells)))
         if len(pixels := _matching(_NUMBERED_NAME, cells)) >= _LEAST_UNNAMED_PIXELS:
@@ -228,9 +229,8 @@ def _parsed(table: TextTable, header: _Header) -> tuple[Array, dict[str, Cells]]
         cells: dict[int, Cells] = {index: [] for index in sorted(set(range(len(names))) - set(pixels))}
         keepers: Any = {index: _keeper(kept) for index, kept in cells.items()}
         try:
-            values = np.loadtxt(
-                (f"{line}\n" for line in lines), dtype, None, table.separator, keepers, ndmin=2, quotechar='"'
-            )
+            ended = (f"{line}\n" for line in lines)
+            values = np.loadtxt(ended, dtype, None, table.separator, keepers, ndmin=2, quotechar='"')
         except ValueError, OverflowError:
             continue
         if values.shape[1] == len(names) and np.isfinite([float(values.min()), float(values.max())]).all():
@@ -267,7 +267,7 @@ def _first_fault(table: TextTable, header: _Header) -> InputError:
             cause = f"line {line} has {len(cells):,} cells under {len(names):,} columns"
             return InputError(cause, "complete the row, or delete it")
         for index in pixels:
-            if not (_is_number(cells[index]) and cells[index].isascii() and np.isfinite(float(cells[index]))):
+            if not (_NUMBER.fullmatch(cells[index]) and np.isfinite(float(cells[index]))):
                 cause = f"line {line}, column {names[index]}: {cells[index]!r} is not a number"
                 return InputError(cause, "write every pixel as a plain number, with a point for decimals")
     return InputError("its pixels are not all plain numbers", "save it as CSV in UTF-8")
@@ -275,16 +275,3 @@ def _first_fault(table: TextTable, header: _Header) -> InputError:
 
 def _matching(pattern: re.Pattern[str], cells: Cells) -> list[int]:
     return [index for index, cell in enumerate(cells) if pattern.fullmatch(cell)]
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
-
-
-def _counts_up(cells: Cells) -> bool:
-    """Numbered columns, as pandas names them."""
-    return any(cells == [str(first + index) for index in range(len(cells))] for first in (0, 1))

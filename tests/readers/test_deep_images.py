@@ -130,7 +130,7 @@ def test_a_header_gives_the_quality_camera_and_time(loaded, quality):
     exif[ExifTags.Base.Make], exif[ExifTags.Base.DateTime] = "Acme", "1970:01:02 00:00:05"
     Image.fromarray(RAMP).save(file, "JPEG", quality=quality, exif=exif)
     found = [values[0] for values in loaded(file.getvalue()).metadata().values()]
-    assert found == ["JPEG", "RGB", file.tell(), quality, "Acme", 86405]
+    assert found == ["JPEG", "RGB", quality, "Acme", 86405]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")

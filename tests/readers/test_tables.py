@@ -92,10 +92,28 @@ def test_a_manifest_for_each_split_gives_the_split(put, tmp_path, refusal):
     assert "several manifests" in refusal(tmp_path)
 
 
+def test_a_manifest_may_start_with_a_column_of_digests(put, tmp_path, names):
+    put(*PATHS[:2])
+    put("labels.csv", content="digest,path,label\n5f3a,images/0.png,a\n07c1,images/1.png,b\n")
+    assert names(load_path(tmp_path).images) == ["a", "b"]
+
+
 def test_a_table_of_something_else_leaves_class_folders_alone(put, tmp_path):
     put("a/1.png", "b/1.png")
     put("classes.csv", content="id,name\n0,apple\n1,bean\n")
     assert load_path(tmp_path).images.classes == ("a", "b")
+
+
+@pytest.mark.parametrize("name", ["decisions.csv", "decisions (1).csv", "cat/decisions.csv"])
+def test_decisions_inside_the_data_are_not_its_manifest_and_draw_no_warning(put, tmp_path, names, codes, name):
+    put(*(paths := [f"{label}/{label}{number}.png" for label in ("cat", "dog") for number in range(3)]))
+    cells = ["dog,,,yes", ",,,yes", ",unused,,yes", "cat,,,no"]
+    rows = "".join(f"d{row:016x},{paths[row]},{rest}\n" for row, rest in enumerate(cells))
+    put(name, content=f"digest,path,label,split,group,reviewed\n{rows}")
+    loaded = load_path(tmp_path)
+    assert (loaded.images.ids.tolist(), names(loaded.images)) == (paths, ["cat"] * 3 + ["dog"] * 3)
+    assert loaded.images.splits is None and not loaded.images.columns
+    assert codes(loaded) == [("info", "skipped")] and loaded.skipped == {"not images": [name]}
 
 
 def test_a_second_test_set_in_a_column_is_not_merged_with_the_first(put):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvlesson.data.groups import WHOLE_CLASS, class_shares, components, dissolved, joined, sizes_of
-from cvlesson.features.appearance import descriptions, shading
+from cvlesson.features.appearance import descriptions
 from cvlesson.utils.arrays import Array, Floats, Indices, floats
 from cvlesson.utils.imaging import unit_rows
 from cvlesson.utils.neighbours import most_similar
@@ -36,20 +36,10 @@ def pixel_views(appearance: Floats) -> list[Floats]:
     return [_whitened(part, _PIXEL_COMPONENTS, weight) for part, weight in parts]
 
 
-def network_view(features: Floats) -> Floats:
-    return _whitened(unit_rows(features), _NETWORK_COMPONENTS, _NETWORK_WEIGHT)
-
-
 def neighbours_of(pixels: list[Floats], network: Floats | None, labels: Indices) -> Neighbours:
-    views, tones = pixels if network is None else [*pixels, network], pixels[-1]
-    return Neighbours(*_search(views, labels, _NEIGHBOURS), _search([tones], labels, _TONE_NEIGHBOURS)[0])
-
-
-def coherence(appearance: Floats, labels: Indices) -> Array:
-    """For each class, the mean cosine between its images' shading: near 1 where they are all one picture."""
-    shades, counts = shading(appearance), np.bincount(labels)
-    means = class_means(unit_rows(shades - shades.mean(axis=0)), labels)
-    return (counts * np.vecdot(means, means) - 1) / np.maximum(counts - 1, 1)
+    seen = [] if network is None else [_whitened(unit_rows(network), _NETWORK_COMPONENTS, _NETWORK_WEIGHT)]
+    by_tone = _search(pixels[-1:], labels, _TONE_NEIGHBOURS)[0]
+    return Neighbours(*_search([*pixels, *seen], labels, _NEIGHBOURS), by_tone)
 
 
 def _search(views: list[Floats], labels: Indices, count: int) -> tuple[Indices, Floats]:

@@ -57,9 +57,8 @@ def _choice(facts: Facts, result: Cells) -> Text:
     chosen = facts.row("candidates", chosen=True)
     at = "" if chosen["threshold"] is None else f" at {glossary.threshold_text(chosen['threshold'])}"
     name = f"{chosen['repr']} with the {glossary.probe_name(chosen['probe'])}{at}"
-    how = (
-        "most often; each data set made its own choice" if facts.repeated else "the first candidate with the best score"
-    )
+    often, once = "most often; each data set made its own choice", "the first candidate with the best score"
+    how = often if facts.repeated else once
     return Text(
         f"Validation chooses {name}, {how}. Do not report its {chosen['validation']:.4f} there, since the best of "
         f"several tries is partly luck. On the {facts.row('data')['test']:,} test images, which played no part in the "

@@ -1,8 +1,8 @@
 """Chapter 2: the same procedures on the same images, under several representations."""
 
 from cvlesson.lesson import glossary, inspection
-from cvlesson.lesson.blocks import masks_of
 from cvlesson.lesson.facts import Cells, Chapter, Evidence, Facts, Suggestion
+from cvlesson.lesson.presets import masks_of
 from cvlesson.render.blocks import Block, Table, Text
 
 CLEAR = ("helps", "hurts")
@@ -23,10 +23,8 @@ def chapter(facts: Facts) -> Chapter:
     )
     evidence: Evidence = {"procedures": [Text(procedures)], "scores": [_scores(facts, names[0], probes)]}
     if differences and (facts.repeated or facts.question.representations):
-        title = f"Change from {names[0]}"
-        evidence["differences"] = [
-            facts.table("differences", title=title, caption=glossary.INTERVAL, headers=glossary.HEADERS)
-        ]
+        table = facts.table("differences", caption=glossary.INTERVAL, headers=glossary.HEADERS)
+        evidence["differences"] = [table._replace(title=f"Change from {names[0]}")]
 
     scaled = [row for row in differences if row["repr"] == "scale"]
     is_idle = names[0] == "raw" and {row["verdict"] for row in scaled} == {"same"}
@@ -113,11 +111,12 @@ def conclusion(facts: Facts, first: str) -> str:
     if not facts.rows("differences"):
         return f"There is nothing to compare {first} with. Give --repr twice to compare two representations."
     clear = [row for row in facts.rows("differences") if row["verdict"] in CLEAR]
+    scope = f"On average over {facts.dataset.repeats:,} data sets" if facts.repeated else "On this data set"
     if not clear:
-        return f"{facts.scope}, no change from {first} is clear. More data sets (--repeats) may still show one."
+        return f"{scope}, no change from {first} is clear. More data sets (--repeats) may still show one."
     largest = max(clear, key=lambda row: abs(row["delta"]))
     size = f"{'gains' if largest['delta'] > 0 else 'loses'} {abs(largest['delta']):.4f}"
     return (
-        f"{facts.scope}, the {glossary.probe_name(largest['probe'])} {size} under {largest['repr']}. The images and "
+        f"{scope}, the {glossary.probe_name(largest['probe'])} {size} under {largest['repr']}. The images and "
         "the procedure are the same, so all of that comes from the representation."
     )

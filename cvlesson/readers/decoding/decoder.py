@@ -6,7 +6,6 @@ Pillow opens a file and decodes it, unless it has over 8 bits, which Pillow woul
 import io
 import logging
 import math
-import os
 import stat
 import struct
 import threading
@@ -32,7 +31,6 @@ _DAMAGED = "cut short or damaged"
 # Naming the formats keeps out those that Pillow hands to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not block
 _PNG_DEPTH_AT = 24
 _WORKING_BYTES_PER_PIXEL = 16  # the most that decoding takes: Pillow's four, a converted copy, and the array
 
@@ -128,19 +126,13 @@ def _opened(file: IO[bytes]) -> ImageFile.ImageFile:
     return HeifImageFile(file)
 
 
-def _contents(path: str) -> bytes:
+def _contents(name: str) -> bytes:
+    path = Path(name)
     try:
-        descriptor = os.open(path, _OPEN_FLAGS)  # lighter than a file object, which counts for small images
-        try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode) or status.st_size > limits.MAX_FILE_BYTES:
-                raise OSError(0, f"not an ordinary file of up to {limits.MAX_FILE_BYTES >> 30} GiB")
-            data = os.read(descriptor, status.st_size)
-            while len(data) < status.st_size and (more := os.read(descriptor, status.st_size)):
-                data += more
-            return data
-        finally:
-            os.close(descriptor)
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode) or status.st_size > limits.MAX_FILE_BYTES:  # a pipe would block
+            raise OSError(0, f"not an ordinary file of up to {limits.MAX_FILE_BYTES >> 30} GiB")
+        return path.read_bytes()
     except FileNotFoundError, NotADirectoryError, ValueError:
         raise InputError(formats.MISSING) from None
     except OSError as error:
@@ -168,10 +160,9 @@ def _any_picture(data: bytes, least_side: int | None) -> Picture:
         if image.format == "PNG" and data[_PNG_DEPTH_AT] < 8 and key < 2 ** data[_PNG_DEPTH_AT]:
             key = key * 255 // (2 ** data[_PNG_DEPTH_AT] - 1)
         pixels = np.dstack([pixels, (pixels != key).astype(pixels.dtype) * np.iinfo(pixels.dtype).max])
-    pixels = _upright(colour.opaque(pixels) if pixels.shape[2] in (2, 4) else pixels, _orientation(image))
-    if not is_jpeg:
-        return Picture(pixels, (pixels.shape[0], pixels.shape[1]))
-    return Picture(pixels, (width, height) if _orientation(image) > 4 else (height, width))
+    orientation = _orientation(image)
+    pixels = _upright(colour.opaque(pixels) if pixels.shape[2] in (2, 4) else pixels, orientation)
+    return Picture(pixels, ((width, height) if orientation > 4 else (height, width)) if is_jpeg else pixels.shape[:2])
 
 
 def _pillow_pixels(image: Image.Image) -> Array:
@@ -224,22 +215,13 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _upright(pixels: Array, orientation: int) -> Array:
-    if orientation not in range(2, 9):
-        return pixels
-    turned = pixels.swapaxes(0, 1) if orientation > 4 else pixels
+    turned = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
     down, across = (-1 if orientation in (3, 4, 7, 8) else 1), (-1 if orientation in (2, 3, 6, 7) else 1)
     return turned[::down, ::across]
 
 
 _FRAME_MARKERS = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive
-_PLAIN_MARKERS = (
-    *_FRAME_MARKERS,
-    0xC4,
-    0xDB,
-    0xDD,
-    0xE0,
-    0xFE,
-)  # tables, restarts, JFIF and comments; not EXIF
+_PLAIN_MARKERS = (*_FRAME_MARKERS, 0xC4, 0xDB, 0xDD, 0xE0, 0xFE)  # tables, restarts, JFIF and comments; not EXIF
 _START_OF_SCAN = b"\xff\xda"
 
 
@@ -262,35 +244,25 @@ def _plain_jpeg(data: bytes, least_side: int | None) -> Picture | None:
     return None if pixels is None else Picture(np.atleast_3d(pixels), (height, width))
 
 
-class Metadata(NamedTuple):
-    """What a file's header says of how it was made. Text that is not known is empty, and a number NaN."""
-
-    format: str = ""  # such as JPEG
-    mode: str = ""  # Pillow's name, such as RGB, L or P
-    bytes: int = 0
-    jpeg_quality: float = math.nan  # 1..100, on libjpeg's scale
-    camera: str = ""  # make and model
-    time: float = math.nan  # of the shot, in seconds since 1970 by the camera's clock
+# The mode is Pillow's, the quality libjpeg's from 1 to 100, and the time in seconds since 1970 by the camera's clock.
+NO_METADATA = {"format": "", "mode": "", "jpeg_quality": math.nan, "camera": "", "time": math.nan}
 
 
-def metadata_of(item: str | bytes | Array) -> Metadata:
-    """Decodes no pixel, and never raises: a damaged header gives what was read before the damage."""
+def metadata_of(item: str | bytes | Array) -> dict[str, Any]:
+    """How a file was made. Decodes no pixel, and never raises: a damaged header gives what came before the damage."""
+    found = dict(NO_METADATA)
     if isinstance(item, np.ndarray):
-        return Metadata()
-
-    found = Metadata()
+        return found
     with suppress(Exception), io.BytesIO(item) if isinstance(item, bytes) else Path(item).open("rb") as file:
-        found = Metadata(bytes=file.seek(0, io.SEEK_END))
         image = _opened(file)
-        # An MPO file is a JPEG with a preview attached.
-        found = found._replace(format=str(image.format).replace("MPO", "JPEG"), mode=image.mode)
+        found |= {"format": str(image.format).replace("MPO", "JPEG"), "mode": image.mode}  # MPO adds only a preview
         if tables := getattr(image, "quantization", None):
-            found = found._replace(jpeg_quality=1.0 + int(np.abs(_table_sums() - sum(tables[0])).argmin()))
+            found["jpeg_quality"] = 1.0 + int(np.abs(_table_sums() - sum(tables[0])).argmin())
         exif = Image.Image.getexif(image)  # PNG's own method would decode the image.
         names = (str(exif.get(tag, "")).strip("\0 ") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
-        found = found._replace(camera=" ".join(filter(None, names)))
+        found["camera"] = " ".join(filter(None, names))
         taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal) or exif[ExifTags.Base.DateTime]
-        found = found._replace(time=datetime.strptime(taken[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp())
+        found["time"] = datetime.strptime(taken[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
     return found
 
 
