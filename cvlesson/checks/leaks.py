@@ -120,4 +120,4 @@ def _whole_groups(images: ImageSet, groups: Indices) -> Indices:
     arrival = by_first_appearance(groups[order])
     by_group = np.argsort(arrival, kind="stable")
     places = np.arange(len(order)) - np.searchsorted(arrival[by_group], arrival[by_group])
-    return order[by_group[places < max(_LEAST_FROM_A_GROUP, _SCORED_ROWS // (arrival.max() + 1))]][:_SCORED_ROWS]
+    return order[by_group[places < max(_LEAST_FROM_A_GROUP, _SCORED_ROWS // len(set(groups)))]][:_SCORED_ROWS]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import batched
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def why_it_breaks(transform: str) -> str:
     return _WHY_IT_BREAKS.get(transform, "it changes which side of the block is longer")
 
 
-def slice_scores(facts: Facts) -> dict[str, list[float]]:
+def slice_scores(facts: Facts) -> dict[str, list[Any]]:
     """By setup."""
     return {row["setup"]: list(wording.without(row, "setup", "examples").values()) for row in facts.rows("slices")}
 

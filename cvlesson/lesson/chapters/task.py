@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cvlesson.lesson import glossary, inspection
 from cvlesson.lesson.chapters import copies
 from cvlesson.lesson.facts import Cells, Chapter, Evidence, Facts, Suggestion
-from cvlesson.lesson.presets import CLASSES, masks_of
+from cvlesson.lesson.presets import CLASSES, SIDE, masks_of
 from cvlesson.ops.augmentation import is_random
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
@@ -117,7 +117,7 @@ RANDOM_COPIES = 2  # beside the original, as many as fit 80 columns
 
 
 def close_up(facts: Facts, index: int, values: bool) -> Chapter:
-    """For `show` with an index. Each of --repr, --probe, --try and --values adds a short chapter, and these are joined."""
+    """For `show` with an index: a short chapter for each of --repr, --probe, --try and --values, joined."""
     question, parts = facts.question, []
     if values:
         tables = [table for table in tables_in(facts.report.sections) if table.name == "pixel_values"]
