@@ -6,6 +6,7 @@ Pillow opens a file and decodes it, unless it has over 8 bits, which Pillow woul
 import io
 import logging
 import math
+import os
 import stat
 import struct
 import threading
@@ -31,6 +32,7 @@ _DAMAGED = "cut short or damaged"
 # Naming the formats keeps out those that Pillow hands to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not block
 _PNG_DEPTH_AT = 24
 _WORKING_BYTES_PER_PIXEL = 16  # the most that decoding takes: Pillow's four, a converted copy, and the array
 
@@ -126,13 +128,19 @@ def _opened(file: IO[bytes]) -> ImageFile.ImageFile:
     return HeifImageFile(file)
 
 
-def _contents(name: str) -> bytes:
-    path = Path(name)
+def _contents(path: str) -> bytes:
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode) or status.st_size > limits.MAX_FILE_BYTES:  # a pipe would block
-            raise OSError(0, f"not an ordinary file of up to {limits.MAX_FILE_BYTES >> 30} GiB")
-        return path.read_bytes()
+        descriptor = os.open(path, _OPEN_FLAGS)  # lighter than a file object, which counts for small images
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode) or status.st_size > limits.MAX_FILE_BYTES:
+                raise OSError(0, f"not an ordinary file of up to {limits.MAX_FILE_BYTES >> 30} GiB")
+            data = os.read(descriptor, status.st_size)
+            while len(data) < status.st_size and (more := os.read(descriptor, status.st_size)):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
     except FileNotFoundError, NotADirectoryError, ValueError:
         raise InputError(formats.MISSING) from None
     except OSError as error:
