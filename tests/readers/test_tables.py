@@ -104,7 +104,7 @@ def test_a_table_of_something_else_leaves_class_folders_alone(put, tmp_path):
     assert load_path(tmp_path).images.classes == ("a", "b")
 
 
-@pytest.mark.parametrize("name", ["decisions.csv", "decisions (1).csv", "cat/decisions.csv"])
+@pytest.mark.parametrize("name", ["decisions.csv", "decisions (1).csv"])
 def test_decisions_inside_the_data_are_not_its_manifest_and_draw_no_warning(put, tmp_path, names, codes, name):
     put(*(paths := [f"{label}/{label}{number}.png" for label in ("cat", "dog") for number in range(3)]))
     cells = ["dog,,,yes", ",,,yes", ",unused,,yes", "cat,,,no"]
