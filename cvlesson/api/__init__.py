@@ -1,9 +1,8 @@
 """The Python API. The commands call it, so both give the same numbers."""
 
 from cvlesson.api.answer import Answer
-from cvlesson.api.calls import augment, compare, report, search, show
+from cvlesson.api.calls import augment, compare, predict, report, search, show
 from cvlesson.api.loading import Data, load, load_lesson, read_images
-from cvlesson.api.prediction import predict
 from cvlesson.api.training import NetworkImages
 from cvlesson.ops.policy import Policy, load_policy
 from cvlesson.ops.recipe import Recipe

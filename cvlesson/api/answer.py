@@ -1,31 +1,41 @@
-"""What every call returns."""
+"""What every call returns, and what is written from it: pages, splits, classifiers and images."""
 
 import html
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cvlesson.api.loading import Data, Location, working
 from cvlesson.checks.finding import Finding
-from cvlesson.evaluation.dataset import Dataset
+from cvlesson.data.image_set import ImageSet
+from cvlesson.data.splitting import Sizes
+from cvlesson.evaluation.dataset import DEFAULT_SEED, Dataset
 from cvlesson.evaluation.outcome import Outcome
 from cvlesson.evaluation.prediction import Predicted
 from cvlesson.export.code import training_script
-from cvlesson.export.images import write_split
+from cvlesson.export.images import write_images, write_split
 from cvlesson.export.onnx_file import as_onnx
 from cvlesson.export.output import FOLDER, Output, Outputs
+from cvlesson.lesson import presets, story
+from cvlesson.ops.apply import Stage
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Pipeline, Recipe
 from cvlesson.render import terminal, text
 from cvlesson.render.blocks import Report
-from cvlesson.reporting import baseline
-from cvlesson.reporting.baseline import GateResult
+from cvlesson.reporting import baseline, wording
+from cvlesson.reporting.checks import examine, part_of
+from cvlesson.reporting.compose import compose
+from cvlesson.reporting.data import Tally, described
+from cvlesson.selection.augmentation import augmented_images
+from cvlesson.selection.question import Question
 from cvlesson.selection.sweep import Choice
 from cvlesson.utils.arrays import Row
 from cvlesson.utils.errors import InputError, Note
+from cvlesson.utils.quoting import command_line
+from cvlesson.utils.value_range import BYTE
 from cvlesson.utils.version import VERSION
 
 
@@ -48,10 +58,9 @@ class Answer:
     report: Report
     data: Data
     findings: Sequence[Finding] = ()
-    gates: Sequence[GateResult] = ()
     choice: Choice | None = None
     policy: Policy | None = None
-    policy_pipeline: Pipeline | None = None  # what the policy was chosen with
+    write_images: Callable[[Output], None] | None = None
     predicted: Predicted | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # beside the data's, for the command that its page shows
 
@@ -60,7 +69,7 @@ class Answer:
 
     def _repr_html_(self) -> str:
         """A notebook shows the page, in a frame that keeps its styles and scripts to itself."""
-        with working(self.data.cache, None, None):
+        with working(self.data.cache):
             page = html.escape(self._rendered(".html").decode())
         return f'<iframe srcdoc="{page}" title="cvlesson" style="width: 100%; height: 36rem; border: 0"></iframe>'
 
@@ -78,12 +87,11 @@ class Answer:
 
     @property
     def passed(self) -> bool:
-
-        return all(result.passed is not False for result in self.gates)
+        return all(note.code != "gate" for note in self.report.notes)
 
     @property
     def recipe(self) -> Recipe | None:
-        with working(self.data.cache, None, None):
+        with working(self.data.cache):
             return self.choice.calibrated[0] if self.choice else None
 
     def print(self, *, details: bool = False) -> None:
@@ -103,29 +111,26 @@ class Answer:
         held = {".npz": self.choice, ".onnx": self.choice, ".json": self.policy, FOLDER: self.choice and self.policy}
         suffixes = [".html", ".md", ".png", ".csv", *(suffix for suffix, found in held.items() if found)]
         output = outputs.add(Path(path), "--save", suffixes)
-        outputs.guard(filter(None, map(self.data.dataset.images.path, range(len(self.data.dataset.images)))))
+        outputs.guard(map(self.data.dataset.images.path, range(len(self.data.dataset.images))))
         with outputs.writing():
             self.write(output)
 
     def write(self, output: Output) -> None:
-        """Writes the draft of an output that `save` accepts."""
-        with working(self.data.cache, None, None):
-            if output.suffix in (".csv", FOLDER):
+        """Writes the draft of an output that `save` or a command accepts."""
+        with working(self.data.cache):
+            if self.write_images and output.holds_images:
+                self.write_images(output)
+            elif output.suffix in (".csv", FOLDER):
                 self._write_split(output)
-                if output.suffix == FOLDER:
-                    self._write_training_files(output.draft)
-            elif output.suffix == ".onnx":
-                assert self.recipe
-                output.draft.write_bytes(as_onnx(self.recipe))
-            elif output.suffix in (".npz", ".json"):
-                saved = self.recipe if output.suffix == ".npz" else self.policy
-                assert saved
+            elif saved := (self.recipe if output.suffix == ".npz" else output.suffix == ".json" and self.policy):
                 saved.save(output.draft)
             else:
                 output.draft.write_bytes(self._rendered(output.suffix))
 
     def _rendered(self, suffix: str) -> bytes:
         """Pictures and pages need libraries that are slow to import."""
+        if suffix == ".onnx" and self.recipe:
+            return as_onnx(self.recipe)
         if suffix == ".md":
             return text.as_markdown(self.report).encode()
         if suffix == ".png":
@@ -146,6 +151,7 @@ class Answer:
         return as_html(self.report, review).encode()
 
     def _write_split(self, output: Output) -> None:
+        """In a folder, with all that is needed to predict and to train."""
         dataset, issues = self.data.dataset, defaultdict(list)
         for finding in self.findings:
             for row, issue in finding.rows.items():
@@ -153,16 +159,13 @@ class Answer:
                 issues[finding.images.indices[row]].append(issue)
         flagged = ["; ".join(issues.get(index, ())) for index in dataset.images.indices]
         write_split(output, dataset.split.repaired().images, flagged, dataset.reviewed)
-
-    def _write_training_files(self, folder: Path) -> None:
-
-        assert self.recipe and self.policy and self.choice
-        self.recipe.save(folder / "recipe.npz")
-        self.policy.save(folder / "policy.json")
-        with suppress(InputError):  # a step or model of the user's that ONNX cannot hold; sweep --save names it
-            (folder / "classifier.onnx").write_bytes(as_onnx(self.recipe))
-        script = training_script(self.data.dataset.model, self.choice.headline[0])
-        (folder / "train.py").write_text(script, encoding="utf-8")
+        if output.suffix == FOLDER:
+            assert self.recipe and self.policy and self.choice
+            self.recipe.save(output.draft / "recipe.npz")
+            self.policy.save(output.draft / "policy.json")
+            with suppress(InputError):  # a step or model of the user's that ONNX cannot hold; sweep --save names it
+                (output.draft / "classifier.onnx").write_bytes(as_onnx(self.recipe))
+            (output.draft / "train.py").write_text(training_script(dataset.model, self.choice.headline[0]), "utf-8")
 
 
 def titled(
@@ -184,3 +187,60 @@ def titled(
     }
     run |= {"score": baseline.score_record(dataset, headline)} if headline else {}
     return report._replace(title=f"cvlesson {report.command}: {name}", run=run, main=main)
+
+
+def write_lesson(output: Output | None, options: Mapping[str, Any]) -> Report:
+    """The lesson's images, a chunk at a time, so that millions need little memory."""
+    tally, seed, split = Tally(), options.get("seed", DEFAULT_SEED), options.get("split")
+    chunks = map(tally.add, presets.chunks(seed, options.get("count"), Sizes.parse(split) if split else None))
+    if output:
+        write_images(output, chunks)
+    for _ in chunks:  # where nothing is written, they are still counted
+        pass
+    record = {"version": VERSION, "seed": seed, "metric": "accuracy", "data": "lesson", "split": split, "repeats": 1}
+    record |= {"fingerprint": None, "model": None, "command": command_line("generate", options)}
+    whole = compose("generate", None, [described([tally.row])])
+    whole = whole._replace(title="cvlesson generate: the lesson", run=record, main="data")
+    return story.told(whole, None, Question.parse(), options)
+
+
+def all_images(data: Data, output: Output | None, question: Question | None = None) -> Answer:
+    """It writes all images with their split, as they are or after the question's one pipeline."""
+    dataset, images = data.dataset, data.dataset.images
+    pipeline = question.pipelines[0] if question else Pipeline.of(())
+    if pipeline.fitted and not data.is_lesson:  # applying a recipe makes no split
+        images = replace(images, splits=dataset.split.given)
+    tally, notes = Tally(), list(dataset.notes)
+    tally.add(images)
+    if question and question.probes:
+        notes.append(Note("warning", "unused-option", "--out scores nothing, so --probe has no effect."))
+    needs_one_shape = output is not None and (output.suffix != FOLDER or pipeline.learns)
+    notes += wording.resize_notes(dataset, [pipeline]) if needs_one_shape else []
+    with working(data.cache):
+        findings = examine(dataset, lambda check: check.is_of_split) if dataset.grouping else []
+    parts = [part_of(each, illustrated=False, in_passing=True) for each in findings]
+    command, options = ("normalize", question.options) if question else ("generate", {})
+    whole = compose(command, dataset, [described([tally.row])._replace(notes=notes), *parts])
+
+    def write(output: Output) -> None:
+        recipe = dataset.evaluator.fitter.recipe(pipeline)
+        recipe = recipe if pipeline.fitted or needs_one_shape else recipe.on_originals(len(pipeline.calls))
+        done = recipe.lazily(images)
+        keeps_boxes = images.boxes is not None and done.image(0).shape[:2] == tuple(images.shapes[0])
+        from_bytes = pipeline.fitted.eight_bit if pipeline.fitted else images.value_range == BYTE
+        write_images(output, [done if keeps_boxes else replace(done, boxes=None)], from_bytes=from_bytes)
+
+    return Answer(titled(whole, dataset, options, "data"), data, findings, write_images=write)
+
+
+def write_augmented(dataset: Dataset, policy: Policy, pipeline: Pipeline, output: Output) -> None:
+    """The training images, then the policy's copies of them. `pipeline` is what it was chosen with."""
+    fitter = dataset.evaluator.fitter
+    train = fitter.entering(pipeline, fitter.train) if pipeline.leading_resize else fitter.train
+    chunks = augmented_images(train, policy, dataset.seed)
+    write_images(output, chunks if output.suffix == FOLDER or train.edits else map(_at_one_shape, chunks))
+
+
+def _at_one_shape(images: ImageSet) -> ImageSet:
+    resize = Pipeline.of(()).with_one_shape(images.default_size).leading_resize
+    return Stage(resize, images.value_range).lazily(images) if resize else images

@@ -1,43 +1,45 @@
 """One call for each command that answers a question."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from cvlesson.api.answer import Answer, titled
-from cvlesson.api.loading import Data, Location, working
+import numpy as np
+
+from cvlesson.api.answer import Answer, titled, write_augmented
+from cvlesson.api.loading import Data, Location, Metric, load_unlabelled, working
 from cvlesson.checks.finding import Finding
 from cvlesson.checks.grouping.grouper import group
 from cvlesson.checks.leaks import recipe_leak
 from cvlesson.evaluation.dataset import Dataset, Study, run
+from cvlesson.evaluation.prediction import Predicted
 from cvlesson.lesson import story
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Recipe
+from cvlesson.ops.recipe_file import load_recipe
 from cvlesson.reporting.checks import examine, part_of
 from cvlesson.reporting.compose import compose, parts_of
 from cvlesson.reporting.data import Description, overview
 from cvlesson.reporting.decisions import decisions_part
 from cvlesson.reporting.gates import Gates, with_gates
 from cvlesson.reporting.pictures import show_image, structure
+from cvlesson.reporting.predictions import predictions_part
 from cvlesson.reporting.wording import Part
 from cvlesson.selection.augmentation import Augmented, breaks
 from cvlesson.selection.question import Question
 from cvlesson.selection.sweep import Choice
+from cvlesson.utils.arrays import TEST, UNUSED, as_batch
 from cvlesson.utils.errors import InputError
-from cvlesson.utils.quoting import writing
+from cvlesson.utils.quoting import command_line
 
 Texts = str | Sequence[str]
 Representations = str | Recipe | Sequence[str | Recipe]
-
 Look = Callable[[Dataset], Part]  # needs no repeats
-_MAIN_TABLES = {
-    "show": "classes",
-    "normalize": "accuracy",
-    "sweep": "candidates",
-    "augment": "benefit",
-    "report": "result",
-}
+_MAIN = {"show": "classes", "normalize": "accuracy", "sweep": "candidates", "augment": "benefit", "report": "result"}
 
 
 class Settings(TypedDict, total=False):
@@ -73,10 +75,10 @@ def show(
     if question.probes and not data.is_lesson:
         raise InputError("show draws a probe at work only on the lesson", "drop --probe, or score it with sweep")
     if index is None and question == Question.parse() and not values:
-        return _answer("show", data, question, {}, [], settings, [overview])
+        return _answer("show", data, question, [], [overview], settings)
     pipelines, index = question.or_else([data.dataset.presets.shown]).pipelines, index or 0
     look = partial(show_image, index=index, pipelines=pipelines, setups=question.setups, values=values)
-    return _answer("show", data, question, {"index": index, "values": values}, [], settings, [look])
+    return _answer("show", data, question, [], [look], settings, index=index, values=values)
 
 
 def compare(
@@ -92,8 +94,7 @@ def compare(
         >>> compare(load_lesson(), ["raw", "norm"], "nearest").tables["differences"]
     """
     question = Question.parse(representations, probes)
-    studies = [question.comparison(data.dataset.presets)]
-    return _answer("normalize", data, question, {}, studies, settings)
+    return _answer("normalize", data, question, [question.comparison(data.dataset.presets)], [], settings)
 
 
 def search(
@@ -109,7 +110,7 @@ def search(
         >>> search(load("photos/")).recipe.save("recipe.npz")
     """
     question = Question.parse(representations, probes)
-    return _answer("sweep", data, question, {}, [question.sweep(data.dataset.presets)], settings)
+    return _answer("sweep", data, question, [question.sweep(data.dataset.presets)], [], settings)
 
 
 def augment(
@@ -141,7 +142,7 @@ def augment(
         raise InputError("--policy is scored as it is, so --try has no place beside it", "drop one of them")
     study = question.augmentation(data.dataset.presets, train_size, slices, policy)
     options = {"train_size": train_size, "slices": slices, "experiment": experiment}
-    return _answer("augment", data, question, options, [study], settings)
+    return _answer("augment", data, question, [study], [], settings, **options)
 
 
 def report(
@@ -169,14 +170,55 @@ def report(
     if data.is_lesson:
         studies.insert(0, Question.parse().comparison(presets))
         looks = [partial(show_image, index=0, pipelines=question.or_else([presets.shown]).pipelines, setups=())]
-    return _answer("report", data, question, {}, studies, settings, looks)
+    return _answer("report", data, question, studies, looks, settings)
+
+
+def predict(
+    recipe: Recipe | Location, data: Any, *, metric: Metric | None = None, **settings: Unpack[Settings]
+) -> Answer:
+    """Classes for new images, and which of them to look at, as `cvlesson predict` gives.
+
+    Args:
+        recipe: A recipe, its file, or the folder that `report --save` wrote.
+        data: A path as `--data` takes it, images, a list of their files, or `Data`. Any labels are scored.
+        metric: Of that score; by default accuracy.
+
+    Example:
+        >>> predict("ready", "new/").tables["predictions"]
+    """
+    recipe, gates = recipe if isinstance(recipe, Recipe) else load_recipe(recipe), _gates("predict", settings)
+    classes = tuple(recipe.classes_.tolist())
+    data = as_batch(data) if getattr(data, "ndim", 0) == 3 else data  # one colour image is no batch of thin ones
+    data = data if isinstance(data, Data) else load_unlabelled(data, skip_unreadable=True)
+    dataset, balanced = data.dataset, metric == "balanced"
+    wanted = dataset.split.parts == TEST if data.is_lesson else np.ones(len(dataset.images), bool)
+    wanted &= dataset.decisions.parts != UNUSED if dataset.decisions else True
+    if not wanted.any():
+        raise InputError("the decisions drop every image", "give other images")
+    images = dataset.images.take(wanted)
+    with working(data.cache, settings.get("jobs"), settings.get("cluster")):
+        found = Predicted.of(recipe, images, dataset.reviewed[wanted], balanced=balanced)
+
+    # The gates see the labelled images as a test set.
+    scored = replace(images, labels=found.truth, classes=classes, splits=np.where(found.truth < 0, UNUSED, TEST))
+    tested = replace(dataset, images=scored, balanced=balanced, model=recipe.mixture and recipe.mixture.model)
+    headline = [found.outcome] if found.outcome else []
+    if gates.judge_the_score and not headline:
+        raise InputError("the images have no labels, so no gate can judge a score", "label them, or drop the gate")
+    gates.check(tested)
+    seen = Finding("found" if found.is_seen.any() else "clear", {"count": int(found.is_seen.sum())}, code="trained-on")
+    verdicts = gates.judge(tested, [seen], headline)
+    parts = [predictions_part(dataset, found), part_of(seen, illustrated=False, in_passing=True)]
+    options = {"index": recipe.file or "RECIPE", "metric": metric, "skip_unreadable": None}
+    whole = titled(compose("predict", dataset, parts), tested, options, "predictions", headline)
+    return Answer(with_gates(whole, verdicts), data, [seen], predicted=found)
 
 
 def _answer(
-    command: str, data: Data, question: Question, options: Mapping[str, Any], studies: Sequence[Study],
-    settings: Settings, looks: Sequence[Look] = (),
+    command: str, data: Data, question: Question, studies: list[Study], looks: list[Look], settings: Settings,
+    **options: Any,
 ) -> Answer:  # fmt: skip
-    dataset, examines, gates = data.dataset, overview in looks, gates_of(command, settings)
+    dataset, examines, gates = data.dataset, overview in looks, _gates(command, settings)
     if gates.judge_the_score and not studies:
         raise InputError(f"{command} scores nothing, so no gate can judge a score", "use sweep or report")
     gates.check_transforms(bool(question.setups) or any(getattr(study, "policy", None) for study in studies))
@@ -200,18 +242,33 @@ def _answer(
         # Gates judge the sweep's score where there is one, and a source's own split, which is the first repeat's.
         headline = (choice or results[0]).headline[: 1 if dataset.split.is_given else None] if results else []
         verdicts = gates.judge(dataset, findings, headline)
-        main = "image" if "index" in options else _MAIN_TABLES[command]
+        main = "image" if "index" in options else _MAIN[command]
         whole = titled(whole, dataset, {**options, **question.options}, main, headline)
         whole = whole._replace(notes=[*whole.notes, *(gates.baseline.changes(whole.run) if gates.baseline else ())])
-        asked = question.options if command == "report" else {}
         if data.is_lesson:
             whole = story.told(whole, dataset, question, options, augmented and augmented.shown.trial)
-        elif command == "report" or whole.problems:
-            whole = whole._replace(
-                next_commands=[dataset.command("report", **asked, **writing(out="report.html", save="ready"))]
-            )
-    policy, pipeline = (augmented.policy, augmented.shown.trial.pipeline) if augmented else (None, None)
-    return Answer(with_gates(whole, verdicts), data, findings, verdicts, choice, policy, pipeline, options=asked)
+    policy = augmented.policy if augmented else None
+    write = partial(write_augmented, dataset, augmented.policy, augmented.shown.trial.pipeline) if augmented else None
+    asked = question.options if command == "report" else {}
+    answer = Answer(with_gates(whole, verdicts), data, findings, choice, policy, write, options=asked)
+    return with_next_commands(answer) if command == "report" or whole.problems else answer
+
+
+def with_next_commands(answer: Answer, page: Path | None = None, saved: Path | None = None) -> Answer:
+    """The way on from what was written: to a page on which to review what is flagged, then to predictions."""
+    if answer.data.is_lesson:  # its chapters say what comes next
+        return answer
+    # A folder that is there already may hold this run's recipe, or someone's work.
+    names = (Path("ready" if number == 1 else f"ready-{number}") for number in count(1))
+    dataset, folder, steps = answer.data.dataset, saved or next(name for name in names if not name.exists()), []
+    if not saved or (not page and (answer.report.problems or any(each.rows for each in answer.findings))):
+        force = bool(page or saved) or Path("report.html").exists()
+        steps.append(dataset.command("report", **answer.options, out=page or "report.html", save=folder, force=force))
+    if answer.report.command == "report":
+        example = dataset.split.part(TEST).path(0)
+        data = os.path.relpath(example) if example else folder / "split.csv"
+        steps.append(command_line("predict", {"index": folder, "data": data, "model": dataset.options.get("model")}))
+    return replace(answer, report=answer.report._replace(next_commands=steps))
 
 
 def _findings(dataset: Dataset, gates: Gates, *, examines: bool) -> list[Finding]:
@@ -223,7 +280,7 @@ def _findings(dataset: Dataset, gates: Gates, *, examines: bool) -> list[Finding
     return examine(dataset, lambda check: check.gate in gates.fail_on or (unasked and (examines or check.is_of_split)))
 
 
-def gates_of(command: str, settings: Settings) -> Gates:
+def _gates(command: str, settings: Settings) -> Gates:
     if strange := set(settings) - Settings.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {strange.pop()!r}")
     return Gates.parse(command, settings.get("min_score"), settings.get("fail_on"), settings.get("against"))

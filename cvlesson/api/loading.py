@@ -29,6 +29,7 @@ from cvlesson.utils.errors import InputError, unknown
 
 Metric = Literal["accuracy", "balanced"]
 Location = str | PathLike[str]
+_DEFAULTS = {**ReadOptions._field_defaults, "seed": DEFAULT_SEED, "repeats": 1}  # of the other options, None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,13 +57,11 @@ class Data:
         """
         images = self._images_of(name)
         resize = size.resize if size else Pipeline.of(()).with_one_shape(images.default_size).leading_resize
-        if not images.default_size:
-            return images.pixels(), images.labels
-        if resize:
-            return Stage(resize, images.value_range).lazily(images).pixels(), images.labels
-        if (images.shapes == images.shapes[:1]).all():
-            return images.pixels(), images.labels
-        return [image for _, batch in images.batches() for image in batch], images.labels
+        if images.default_size and resize:
+            images = Stage(resize, images.value_range).lazily(images)
+        elif (images.shapes != images.shapes[:1]).any():
+            return [image for _, batch in images.batches() for image in batch], images.labels
+        return images.pixels(), images.labels
 
     def ids(self, name: str) -> Array:
         """Where the images of a split came from: paths relative to the data, or row numbers."""
@@ -103,7 +102,7 @@ def load(
     Example:
         >>> data = load("photos/", decisions="decisions.csv")
     """
-    sizes, reading = _checked(split, metric), _reading(reading_options)
+    (sizes, splitting), reading = _splitting(seed, split, metric, repeats), _reading(reading_options)
     path = Path(source) if isinstance(source, str | PathLike) else None
     if (path is None) == (labels is None) or (path and groups is not None):
         cause = "labels and groups go with arrays, and only with arrays"
@@ -113,39 +112,35 @@ def load(
     model_name = os.fspath(model or os.environ.get("CVLESSON_MODEL") or "auto")
     features = FeatureCache(cache_folder(cache))
     with working(features, jobs, cluster):
-        if path:
-            loaded = load_path(path, reading._replace(keeps_unlabelled=bool(decisions)))
-        else:
-            loaded = load_arrays(source, labels, groups=groups, skip_unreadable=reading.skip_unreadable)
-        decided = _decisions(decisions, loaded, reading)
+        loaded, decided = _read(source, labels, groups, reading._replace(keeps_unlabelled=bool(decisions)), decisions)
         dataset = prepare(loaded, decided, model_name, reading.group_by, int(seed), sizes, metric, int(repeats))
-    options = {"data": path or "ARRAYS", **_changed(reading), "decisions": decisions or None, "model": model}
-    return Data(replace(dataset, options=_given(options, seed, split, metric, repeats)), features)
+    options = _given(data=path or "ARRAYS", **reading._asdict(), decisions=decisions or None, model=model, **splitting)
+    return Data(replace(dataset, options=options), features)
 
 
 def load_unlabelled(
-    source: Location | ArrayLike | Sequence[ArrayLike],
-    *,
-    decisions: Location | Sequence[Location] = (),
-    seed: int = DEFAULT_SEED,
-    cache: Location | None = None,
-    **options: Any,
+    source: Any, decisions: Sequence[Path] = (), seed: int = DEFAULT_SEED, cache: str | None = None, **options: Any
 ) -> Data:
     """Any images, neither grouped nor split: to look at, or to put through a recipe."""
-    reading, path = _reading(options), Path(source) if isinstance(source, str | PathLike) else None
-    with working(None, None, None):
-        if path:
-            loaded = load_path(path, reading._replace(need_labels=False))
-        else:
-            loaded = load_arrays(source, skip_unreadable=reading.skip_unreadable)
-    dataset = unsplit(loaded, _decisions(decisions, loaded, reading), seed)
-    options = {"data": path or "ARRAYS", **_changed(reading), "decisions": decisions or None}
-    return Data(replace(dataset, options=_given(options, seed)), FeatureCache(cache_folder(cache)))
+    reading, name = _reading(options), Path(source) if isinstance(source, str | PathLike) else "ARRAYS"
+    with working():
+        dataset = unsplit(*_read(source, None, None, reading._replace(need_labels=False), decisions), seed)
+    options = _given(data=name, **reading._asdict(), decisions=decisions or None, seed=seed)
+    return Data(replace(dataset, options=options), FeatureCache(cache_folder(cache)))
 
 
-def _decisions(files: Location | Sequence[Location], loaded: Loaded, reading: ReadOptions) -> Decisions | None:
-    listed = [files] if isinstance(files, str | PathLike) else files
-    return read_decisions(list(map(Path, listed)), loaded.images, reading.encoding) if listed else None
+def _read(
+    source: Any, labels: Any, groups: Any, reading: ReadOptions, decisions: Location | Sequence[Location]
+) -> tuple[Loaded, Decisions | None]:
+    if isinstance(source, str | PathLike):
+        loaded = load_path(Path(source), reading)
+    else:
+        loaded = load_arrays(source, labels, groups=groups, skip_unreadable=reading.skip_unreadable)
+    return loaded, read_decisions(_paths(decisions), loaded.images, reading.encoding) if decisions else None
+
+
+def _paths(given: Location | Sequence[Location]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | PathLike) else list(map(Path, given))
 
 
 def load_lesson(
@@ -165,8 +160,9 @@ def load_lesson(
     Example:
         >>> compare(load_lesson(seed=5)).print()
     """
-    dataset = presets.dataset(int(seed), count and int(count), _checked(split, metric), metric, int(repeats))
-    return Data(replace(dataset, options=_given({"count": count}, seed, split, metric, repeats)))
+    sizes, splitting = _splitting(seed, split, metric, repeats)
+    dataset = presets.dataset(int(seed), count and int(count), sizes, metric, int(repeats))
+    return Data(replace(dataset, options=_given(count=count, **splitting)))
 
 
 def read_images(paths: Location | Sequence[Location], recipe: Recipe) -> Images:
@@ -178,22 +174,17 @@ def read_images(paths: Location | Sequence[Location], recipe: Recipe) -> Images:
     Example:
         >>> features = read_images(["1.jpg", "2.jpg"], load_recipe("recipe.npz"))
     """
-    listed = [paths] if isinstance(paths, str | PathLike) else paths
-    with working(None, None, None):
-        values = recipe.lazily(load_files([Path(path) for path in listed])).pixels()
+    with working():
+        values = recipe.lazily(load_files(_paths(paths))).pixels()
     return values.reshape(len(values), -1) if recipe.flattens else values
 
 
 @contextmanager
-def working(cache: FeatureCache | None, jobs: int | None, cluster: str | None) -> Iterator[None]:
+def working(cache: FeatureCache | None = None, jobs: int | None = None, cluster: str | None = None) -> Iterator[None]:
     if jobs is not None and jobs < 1:
         raise InputError(f"cannot work on {jobs} cores", "give --jobs 1 or more")
-    with (
-        parallel.using_jobs(jobs or parallel.jobs()),
-        parallel.single_threaded_libraries(),
-        workers.using_cluster(cluster),
-        using_cache(cache),
-    ):
+    cores = parallel.using_jobs(jobs or parallel.jobs())
+    with cores, parallel.single_threaded_libraries(), workers.using_cluster(cluster), using_cache(cache):
         yield
 
 
@@ -206,29 +197,15 @@ def _reading(options: dict[str, Any]) -> ReadOptions:
     return ReadOptions(**options)
 
 
-def _changed(reading: ReadOptions) -> dict[str, Any]:
-    return {name: value for name, value in reading._asdict().items() if value != ReadOptions._field_defaults[name]}
+def _given(**options: Any) -> dict[str, Any]:
+    """Those that a command needs for the same data and split."""
+    return {name: value for name, value in options.items() if value != _DEFAULTS.get(name)}
 
 
-def _given(
-    options: dict[str, Any],
-    seed: int,
-    split: str | Sequence[float] | None = None,
-    metric: str | None = None,
-    repeats: int = 1,
-) -> dict[str, Any]:
-    """The options that a command needs for the same data and split."""
-    options = options | {"seed": None if seed == DEFAULT_SEED else seed, "split": _text(split), "metric": metric}
-    options["repeats"] = None if repeats == 1 else repeats
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _checked(split: str | Sequence[float] | None, metric: str | None) -> Sizes | None:
+def _splitting(seed: int, split: Any, metric: str | None, repeats: int) -> tuple[Sizes | None, dict[str, Any]]:
+    """The sizes, and these options as the command takes them."""
     if metric not in (None, "accuracy", "balanced"):
         raise unknown("metric", str(metric), ("accuracy", "balanced"))
-    text = _text(split)
-    return None if text is None else Sizes.parse(text)
-
-
-def _text(split: str | Sequence[float] | None) -> str | None:
-    return split if split is None or isinstance(split, str) else "/".join(map(str, split))
+    split = split if split is None or isinstance(split, str) else "/".join(map(str, split))
+    sizes = None if split is None else Sizes.parse(split)
+    return sizes, {"seed": seed, "split": split, "metric": metric, "repeats": repeats}

@@ -1,5 +1,6 @@
 """Turns a user's images into a data set: picks the model, makes or respects the split, and sets the defaults."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from cvlesson.features.network.hub import ModelUnavailable
 from cvlesson.features.network.model import Model, load_model
 from cvlesson.readers.file_store import depth_of
 from cvlesson.readers.load import Loaded
-from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALIDATION, Array, Indices
+from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALIDATION, Array
 from cvlesson.utils.errors import InputError, Note, Unlabelled, a_few, counted
 from cvlesson.utils.value_range import ValueRange
 
@@ -55,15 +56,15 @@ def prepare(
     if not split.is_given:
         why = "as asked" if has_test(given) else "since it has no training or no test images"
         notes += [] if given is None else [Note("info", "resplit", f"The source's own split is set aside, {why}.")]
-        notes += _size_notes(split.images, sizes)
+        notes += _size_notes(split.parts, sizes)
     drawn, split = split.parts, split.pinned(decisions.parts) if decisions else split
     images = replace(split.images, labels=images.labels, classes=images.classes)
     undropped = np.where(split.parts == UNUSED, drawn, split.parts)
     undecided = replace(images, labels=undecided.labels, classes=undecided.classes, splits=undropped)
 
     notes += _class_notes(images, split.parts)
-    balanced = metric == "balanced" if metric else _is_imbalanced(images, split.parts, split.is_given)
-    notes += _metric_notes(images, split.parts, balanced, is_asked=metric is not None)
+    balanced = metric == "balanced" if metric else _is_imbalanced(images, split)
+    notes += _balance_notes(images, split.parts, is_asked=metric is not None) if balanced else ()
     if len(loaded.types) == 1:  # test images decide nothing, not even which value is white
         images = replace(images, value_range=ValueRange.of(images.store.extremes(split.part(TRAIN).indices)))
     known = (model, grouping, split.given, decisions, undecided, bool(missing), depth_of(loaded.types), loaded.skipped)
@@ -116,11 +117,9 @@ def _model(name: str, images: ImageSet) -> tuple[Model | None, list[Note]]:
     except ModelUnavailable as error:
         if name != "auto":
             raise
-        text = (
-            "The pretrained network could not be fetched, so only pixels were used, and every check sees less: "
-            f"{error.cause}. Connect to huggingface.co once, or give --model FOLDER."
-        )
-    return None, [Note("warning", "no-network", text)]
+        text = "The pretrained network could not be fetched, so only pixels were used, and every check sees less"
+        advice = "Connect to huggingface.co once, or give --model FOLDER."
+        return None, [Note("warning", "no-network", f"{text}: {error.cause}. {advice}")]
 
 
 def _presets(images: ImageSet, model: Model | None) -> Presets:
@@ -149,58 +148,42 @@ def _presets(images: ImageSet, model: Model | None) -> Presets:
     )
 
 
-def _is_imbalanced(images: ImageSet, splits: Array, is_given: bool) -> bool:
+def _is_imbalanced(images: ImageSet, split: Split) -> bool:
     """A source's own test set may be imbalanced where its training set is not."""
-
-    def is_uneven(labels: Indices) -> bool:
-        counts = np.bincount(labels)
-        return bool(counts.max() > _MOST_IMBALANCE * counts[counts > 0].min())
-
-    pools = [splits < TEST, splits == TEST] if is_given else [splits != UNUSED]
-    return any(is_uneven(images.labels[pool]) for pool in pools)
+    pools = [split.parts < TEST, split.parts == TEST] if split.is_given else [split.parts != UNUSED]
+    counts = (np.unique_counts(images.labels[pool]).counts for pool in pools)
+    return any(each.max() > _MOST_IMBALANCE * each.min() for each in counts)
 
 
-def _metric_notes(images: ImageSet, splits: Array, balanced: bool, is_asked: bool) -> list[Note]:
-    notes = []
-    if balanced and not is_asked:
+def _balance_notes(images: ImageSet, splits: Array, is_asked: bool) -> Iterator[Note]:
+    if not is_asked:
         text = "The largest class is over three times the smallest, so scores are balanced: the mean recall of classes."
-        notes.append(Note("info", "metric", text))
-    if balanced and len(rare := rare_classes(images.labels[splits == TEST])):
-        names = a_few([images.classes[label] for label in rare])
-        text = (
-            f"Too few images to judge the rare {'class' if len(rare) == 1 else 'classes'} {names}. That widens the "
-            "score's interval, and comparisons use the other classes. Add images, or leave them out with --exclude."
-        )
-        notes.append(Note("warning", "rare-class", text))
-    return notes
+        yield Note("info", "metric", text)
+    if rare := [images.classes[label] for label in rare_classes(images.labels[splits == TEST])]:
+        text = f"Too few images to judge the rare {'class' if len(rare) == 1 else 'classes'} {a_few(rare)}. That widens"
+        text += " the score's interval, and comparisons use the other classes."
+        yield Note("warning", "rare-class", f"{text} Add images, or leave them out with --exclude.")
 
 
-def _class_notes(images: ImageSet, splits: Array) -> list[Note]:
-    notes = []
-    for split in (TRAIN, VALIDATION, TEST):
-        present = np.bincount(images.labels[splits == split], minlength=len(images.classes)) > 0
-        name = SPLIT_NAMES[split]
-        if split != VALIDATION and not present.any():
+def _class_notes(images: ImageSet, splits: Array) -> Iterator[Note]:
+    effects = ("no classifier can predict", "choices made on it take no account of", "scores say nothing of")
+    for split, effect in enumerate(effects):
+        name, present = SPLIT_NAMES[split], np.unique(images.labels[splits == split])
+        if split != VALIDATION and not len(present):
             raise InputError(f"the decisions leave no image in {name}", "give some that split, or clear the column")
-        if split == TRAIN and present.sum() < 2:
-            raise InputError(
-                f"the training split holds only the class {images.classes[present.argmax()]}",
-                "add images of other classes, or make a new split with --split, such as 60/20/20",
+        if split == TRAIN and len(present) < 2:
+            hint = "add images of other classes, or make a new split with --split, such as 60/20/20"
+            raise InputError(f"the training split holds only the class {images.classes[present[0]]}", hint)
+        missing = [images.classes[label] for label in np.setdiff1d(images.labels[splits != UNUSED], present)]
+        if missing and len(present):
+            yield Note(
+                "warning", "missing-class", f"The {name} split has no image of {a_few(missing)}, which {effect}."
             )
-        in_use = np.bincount(images.labels[splits != UNUSED], minlength=len(images.classes)) > 0
-        missing = [images.classes[label] for label in np.flatnonzero(in_use & ~present)]
-        if missing and present.any():
-            effects = ("no classifier can predict", "choices made on it take no account of", "scores say nothing of")
-            text = f"The {name} split has no image of {a_few(missing)}, which {effects[split]}."
-            notes.append(Note("warning", "missing-class", text))
-    return notes
 
 
-def _size_notes(images: ImageSet, sizes: Sizes) -> list[Note]:
-    assert images.splits is not None
-    got = np.bincount(images.splits, minlength=3)[:3]
+def _size_notes(splits: Array, sizes: Sizes) -> Iterator[Note]:
+    got = np.bincount(splits, minlength=3)[:3]
     wanted = np.array(sizes.numbers) * (1 if sizes.are_counts else got.sum())
-    if (np.abs(got - wanted) <= 0.25 * wanted + 1).all():
-        return []
-    text = f"Groups stay whole, so the split is {'/'.join(map(str, got))} images, some way from {sizes}."
-    return [Note("warning", "split-size", text)]
+    if (np.abs(got - wanted) > 0.25 * wanted + 1).any():
+        text = f"Groups stay whole, so the split is {'/'.join(map(str, got))} images, some way from {sizes}."
+        yield Note("warning", "split-size", text)

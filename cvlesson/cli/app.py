@@ -4,31 +4,33 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable
-from typing import Annotated, Any, NoReturn
+from collections.abc import Callable, Container
+from typing import Any
 
 import typer
 
+from cvlesson.api.loading import working
 from cvlesson.cli import commands, session
 from cvlesson.cli.options import SCORING, Options, option
 from cvlesson.cli.session import Session, showing_progress
 from cvlesson.ops.registry import Kind, operations
-from cvlesson.utils import parallel
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.version import VERSION
 
+KINDS: dict[str, Kind] = {"repr": "step", "try_": "transform", "probe": "probe"}
+_LISTS = {"repr": "Steps, for --repr", "try_": "Transforms, for --try", "probe": "Classifiers, for --probe"}
 # Each command, and the shared options that it has no use for.
 COMMANDS: dict[Callable[..., None], tuple[str, ...]] = {
-    commands.generate: (*SCORING, "recipe", "fail_on"),
-    commands.show: SCORING,
-    commands.normalize: (),
-    commands.sweep: (),
+    commands.generate: (*SCORING, *KINDS, "recipe", "fail_on"),
+    commands.show: (*SCORING, "probe"),
+    commands.normalize: ("try_",),
+    commands.sweep: ("try_",),
     commands.augment: (),
-    commands.report: (),
-    commands.predict: ("recipe", "repeats", "group_by", "group_regex"),
+    commands.report: ("repr", "probe"),
+    commands.predict: (*KINDS, "recipe", "repeats", "group_by", "group_regex", "save_split"),
 }
-KINDS: dict[str, Kind] = {"repr": "step", "try_": "transform", "probe": "probe"}
 CRASHED = 3  # the exit status of a fault in cvlesson itself, since Python's 1 is that of a failed gate
+_NO_MEMORY = InputError("there is not enough memory for this", "use fewer or smaller images, or --jobs 1")
 
 WELCOME = """\
 New here? The lesson asks how a program can tell a wide block from a tall one,
@@ -51,9 +53,7 @@ def _print_help(context: typer.Context, is_asked: bool) -> None:
 
 
 # In place of Typer's own, beside which it prints <bool>.
-Help = Annotated[
-    bool, typer.Option("--help", "-h", metavar="", help="Show this help.", callback=_print_help, is_eager=True)
-]
+_HELP = typer.Option(False, "--help", "-h", metavar="", help="Show this help.", callback=_print_help, is_eager=True)
 
 
 def run(words: list[str]) -> None:
@@ -70,25 +70,19 @@ def run(words: list[str]) -> None:
 
 
 def build() -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
-    )
-    app.callback(epilog=_listing(*KINDS.values()), invoke_without_command=True)(_top)
+    settings = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, context_settings=settings)
+    app.callback(epilog=_listing(KINDS), invoke_without_command=True)(_top)
     for command in COMMANDS:
-        purpose, example = inspect.cleandoc(command.__doc__ or "").split("\n\n")
-        kinds = [kind for name, kind in KINDS.items() if name in command.__annotations__]
-        app.command(command.__name__, help=f"{purpose}\n\nExample: {example}", epilog=_listing(*kinds))(_wired(command))
+        wired = _wired(command)
+        app.command(command.__name__, help=command.__doc__, epilog=_listing(wired.__annotations__))(wired)
     return app
 
 
-def _top(
-    context: typer.Context,
-    version: Annotated[bool, option("--version", None, "Print the version.")] = False,
-    help: Help = False,
-) -> None:
-    """What is wrong with labelled images, which split to trust, and which preprocessing and augmentation to use.
+def _top(context: typer.Context, version: bool = option("--version", "Print the version."), help: bool = _HELP) -> None:
+    """Find what is wrong with labelled images, train a classifier on them, and classify new ones.
 
-    With no --data, every command is a chapter of a lesson on generated images.
+    With your own images, start with report and go on to predict. With no --data, the commands are a lesson.
 
     Example: cvlesson report --data photos/
     """
@@ -97,35 +91,30 @@ def _top(
         raise typer.Exit
 
 
-def _listing(*kinds: Kind) -> str:
-    return "\n\n".join(f"{kind.title()}s: {', '.join(operations(kind))}" for kind in kinds)
+def _listing(options: Container[str]) -> str:
+    return "\n\n".join(f"{_LISTS[name]}: {', '.join(operations(KINDS[name]))}" for name in KINDS if name in options)
 
 
 def _wired(command: Callable[..., None]) -> Callable[..., None]:
     """The command with the shared options added to its signature, inside the error boundary."""
-    own = list(inspect.signature(command).parameters.values())[1:]
-    shared = [p for name, p in inspect.signature(Options).parameters.items() if name not in COMMANDS[command]]
+    _, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(Options).parameters
+    taken = [parameter for name, parameter in shared.items() if name not in COMMANDS[command]]
+    parameters = [*own, *taken, inspect.signature(_top).parameters["help"]]
 
-    own.append(inspect.signature(_top).parameters["help"])
-
-    def wired(help: bool, **values: Any) -> None:
-        options = Options(**{parameter.name: values.pop(parameter.name) for parameter in shared})
+    def wired(**values: Any) -> None:
+        arguments = [values.pop(parameter.name) for parameter in own]
+        options = Options(**{name: values.get(name, each.default.default) for name, each in shared.items()})
         try:
-            session = Session(command.__name__, options)
-            with showing_progress(not options.quiet), parallel.using_jobs(options.jobs):
-                command(session, **values)
-        except InputError as error:
-            _refuse(error)
-        except MemoryError:
-            _refuse(InputError("there is not enough memory for this", "use fewer or smaller images, or --jobs 1"))
+            with showing_progress(not options.quiet), working(jobs=options.jobs):
+                command(Session(command.__name__, options), *arguments)
+        except (InputError, MemoryError) as error:
+            refusal = error if isinstance(error, InputError) else _NO_MEMORY
+            session.say("error:", refusal.cause)
+            if refusal.hint:
+                session.say("hint:", refusal.hint)
+            raise typer.Exit(2) from None
 
-    wired.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    wired.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    wired.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wired.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wired
-
-
-def _refuse(error: InputError) -> NoReturn:
-    session.say("error:", error.cause)
-    if error.hint:
-        session.say("hint:", error.hint)
-    raise typer.Exit(2)

@@ -1,259 +1,172 @@
-"""The seven commands. Each checks its outputs, calls the API, writes, and prints the answer."""
+"""The seven commands. Each names its outputs, calls the API, and has the session write and print the answer."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import typer
 
 from cvlesson import api
-from cvlesson.api import writing
-from cvlesson.cli.options import SPLITTING, Probes, Reprs, SavedSplit, Tries, option
+from cvlesson.api.answer import all_images, write_lesson
+from cvlesson.api.calls import with_next_commands
+from cvlesson.cli.options import SPLITTING, option
 from cvlesson.cli.session import Session
 from cvlesson.export.code import as_code
-from cvlesson.export.output import FOLDER, Output
+from cvlesson.export.output import FOLDER, IMAGE_FORMS
 from cvlesson.lesson import blocks
-from cvlesson.utils.arrays import TEST
-from cvlesson.utils.errors import InputError
-from cvlesson.utils.quoting import command_line, joined
+from cvlesson.utils.errors import InputError, Unlabelled
+from cvlesson.utils.quoting import joined
 
-IMAGE_FORMS = (".npz", ".csv", FOLDER)
-ImagesOut = Annotated[
-    Path | None, option("--out", "PATH", "Write the images: .npz, .csv, or a folder with a manifest.")
-]
+_IMAGES_OUT = option("--out PATH", "Write the images: .npz, .csv, or a folder with a manifest.")
 
 
-def generate(session: Session, out: ImagesOut = None, save_split: SavedSplit = None) -> None:
+def generate(session: Session, out: Path | None = _IMAGES_OUT) -> None:
     """Make the lesson's images. With --data, write yours as they are split.
 
-    cvlesson generate --count 1000 --out blocks.npz
+    Example: cvlesson generate --count 1000 --out blocks.npz
     """
     options, output = session.options, session.output(out, "--out", *IMAGE_FORMS)
-    split_file = session.output(save_split, "--save-split", ".csv")
+    if options.data or options.save_split:
+        session.finish(all_images(session.load(), output))
+        return
     with session.outputs.writing():
-        if options.data or split_file:
-            answer = writing.write_data(output, session.load())
-            _write(answer, split_file)
-            report = answer.report
-        else:
-            given = options.given((*SPLITTING, "count"))
-            report = writing.write_lesson(output, options.seed, options.count, options.split, given)
-        shown = session.shown(report)
-    session.finish(shown)
+        shown = session.shown(write_lesson(output, options.given(*SPLITTING, "count")))
+    session.print(shown)
 
 
 def show(
     session: Session,
-    index: Annotated[int | None, typer.Argument(metavar="INDEX", help="An image, from 0.", show_default=False)] = None,
-    repr: Reprs = None,
-    try_: Tries = None,
-    probe: Annotated[list[str] | None, option("--probe", "PROBE", "Draw this probe at work on the lesson.")] = None,
-    values: Annotated[bool, option("--values", None, "Print the pixel values.")] = False,
-    ascii: Annotated[bool, option("--ascii", None, "Draw with characters, as when piped.")] = False,
-    out: Annotated[Path | None, option("--out", "PATH", "Write the pictures as a PNG.")] = None,
-    save_split: SavedSplit = None,
+    index: int | None = typer.Argument(None, metavar="INDEX", help="An image's number, from 0.", show_default=False),
+    probe: list[str] | None = option("--probe NAME", "Draw this classifier at work. Only for the lesson."),
+    values: bool = option("--values", "Print the image's pixel values."),
+    ascii: bool = option("--ascii", "Draw with characters, as when piped."),
+    out: Path | None = option("--out PATH", "Write the pictures, as .png."),
 ) -> None:
     """Find leaks, wrong labels, bad images and shortcuts; with INDEX, draw one image at each step.
 
-    cvlesson show --data photos/ --save-split split.csv
+    Example: cvlesson show --data photos/ --save-split split.csv
     """
-    outputs = session.output(out, "--out", ".png"), session.output(save_split, "--save-split", ".csv")
-    question = session.parse(repr, probe, try_)
-    is_one_image = index is not None or values or question.pipelines or question.setups
-    data = session.load_any() if is_one_image and not save_split else session.load()
-    representations = session.representations(repr)
-    answer = api.show(data, index, representations, try_ or (), probes=probe or (), values=values, **session.settings)
-    _finish(session, answer, *outputs, ascii_only=ascii)
+    session.output(out, "--out", ".png")
+    representations, transforms = session.representations, session.transforms
+    try:
+        data = session.load()
+    except Unlabelled:
+        is_one_image = index is not None or values or representations or transforms
+        if not is_one_image or session.options.save_split:
+            raise
+        session.refuse("images without labels", "split", "fail_on")
+        data = session.load_unlabelled()
+    answer = api.show(data, index, representations, transforms, probes=probe or (), values=values, **session.settings)
+    session.finish(answer, ascii_only=ascii)
 
 
-def normalize(
-    session: Session, repr: Reprs = None, probe: Probes = None, out: ImagesOut = None, save_split: SavedSplit = None
-) -> None:
-    """Compare representations on test; with --out, write one's images.
+def normalize(session: Session, out: Path | None = _IMAGES_OUT) -> None:
+    """Compare ways to preprocess by their test scores; with --out, write the images after one.
 
-    cvlesson normalize --data photos/ --repr raw --repr blur:7,otsu
+    Example: cvlesson normalize --data photos/ --repr raw --repr blur:7,otsu
     """
-    output, split_file = session.output(out, "--out", *IMAGE_FORMS), session.output(save_split, "--save-split", ".csv")
-    question = session.parse(repr, probe)
+    output, count = session.output(out, "--out", *IMAGE_FORMS), len(session.question.pipelines)
     if not output:
-        answer = api.compare(session.load(), session.representations(repr), probe or (), **session.settings)
-        _finish(session, answer, split_file)
+        session.finish(api.compare(session.load(), session.representations, session.probes, **session.settings))
         return
     session.refuse("--out, which scores nothing", "min_score", "against", "repeats", "fail_on")
-    writing.only_pipeline(question)
-    applies_recipe = session.recipe and session.options.data
-    if applies_recipe:
-        session.refuse("applying a recipe, which makes no split", "split")
-        if split_file:
-            raise InputError("--save-split does not go with applying a recipe, which makes no split", "drop it")
-    with session.outputs.writing():
-        answer = writing.write_data(output, session.load_unlabelled() if applies_recipe else session.load(), question)
-        _write(answer, split_file)
-        shown = session.shown(answer.report)
-    session.finish(shown)
+    if count != 1:
+        raise InputError(f"--out writes one representation, not {count}", "give one --repr or --recipe")
+    if applies_recipe := session.recipe and session.options.data:
+        session.refuse("applying a recipe, which makes no split", "split", "save_split")
+    data = session.load_unlabelled() if applies_recipe else session.load()
+    session.finish(all_images(data, output, session.question))
 
 
-def sweep(
-    session: Session,
-    repr: Reprs = None,
-    probe: Probes = None,
-    save: Annotated[Path | None, option("--save", "FILE", "Write the classifier, as .npz or .onnx.")] = None,
-    save_split: SavedSplit = None,
-) -> None:
-    """Let validation choose a pipeline, then read test. With --data alone, search.
+def sweep(session: Session, save: Path | None = option("--save FILE", "Write the classifier: .npz or .onnx.")) -> None:
+    """Choose the best preprocessing and classifier, then score them on the test images.
 
-    cvlesson sweep --data photos/ --save recipe.npz
+    Example: cvlesson sweep --data photos/ --save recipe.npz
     """
-    outputs = session.output(save, "--save", ".npz", ".onnx"), session.output(save_split, "--save-split", ".csv")
-    session.parse(repr, probe)
-    _finish(
-        session, api.search(session.load(), session.representations(repr), probe or (), **session.settings), *outputs
-    )
+    session.output(save, "--save", ".npz", ".onnx")
+    session.finish(api.search(session.load(), session.representations, session.probes, **session.settings))
 
 
 def augment(
     session: Session,
-    try_: Tries = None,
-    repr: Reprs = None,
-    probe: Probes = None,
-    policy: Annotated[Path | None, option("--policy", "FILE", "Score or export this policy, with no search.")] = None,
-    train_size: Annotated[int | None, option("--train-size", "N", "Train on slices of this many images.")] = None,
-    slices: Annotated[int | None, option("--slices", "N", "How many such slices.")] = None,
-    experiment: Annotated[
-        Literal["leak", "size"] | None,
-        option("--experiment", "NAME", "On the lesson. leak: augment before the split. size: more and more labels."),
-    ] = None,
-    save: Annotated[
-        Path | None, option("--save", "FILE", "Write the policy as .json, or with --export its code as .py.")
-    ] = None,
-    export: Annotated[
-        Literal["albumentations", "torchvision"] | None,
-        option("--export", "LIBRARY", "Give the policy as albumentations or torchvision code."),
-    ] = None,
-    out: Annotated[Path | None, option("--out", "PATH", "Write the training images and the policy's copies.")] = None,
-    save_split: SavedSplit = None,
+    policy: Path | None = option("--policy FILE", "Score or export this saved policy, with no search."),
+    train_size: int | None = option("--train-size N", "Train on slices of only this many images."),
+    slices: int | None = option("--slices N", "How many such slices."),
+    experiment: Literal["leak", "size"] | None = option(
+        "--experiment NAME", "Only for the lesson. leak: augment before the split. size: more and more labels."
+    ),
+    save: Path | None = option("--save FILE", "Write the policy as .json, or with --export its code as .py."),
+    export: Literal["albumentations", "torchvision"] | None = option(
+        "--export LIBRARY", "Give the policy as albumentations or torchvision code."
+    ),
+    out: Path | None = option("--out PATH", "Write the training images and augmented copies: .npz, .csv or a folder."),
 ) -> None:
-    """Find which transforms break labels and which help, and recommend a policy.
+    """Find which augmentations break labels and which help, and recommend a set of them: a policy.
 
-    cvlesson augment --data photos/ --export torchvision --save transforms.py
+    Example: cvlesson augment --data photos/ --export torchvision --save transforms.py
     """
     if policy:
         session.outputs.inputs.append(policy.resolve())
-    images_out = session.output(out, "--out", *IMAGE_FORMS)
+    session.output(out, "--out", *IMAGE_FORMS)
     saved = session.output(save, "--save", ".json", *([".py"] if export else []))
-    split_file = session.output(save_split, "--save-split", ".csv")
-    session.parse(repr, probe, try_)
-    session.gates.check_transforms(bool(try_ or policy))
+    session.gates.check_transforms(bool(session.transforms or policy))
     given = api.load_policy(policy) if policy else None
-    if given and export and not session.options.data and not (out or save_split or session.settings):
-        _export_alone(session, as_code(given, export), saved)
-        return
-    answer = api.augment(
-        session.load(),
-        try_ or (),
-        representation=session.representations(repr),
-        probe=probe or (),
-        train_size=train_size,
-        slices=slices,
-        policy=given,
-        experiment=experiment,
-        **session.settings,
-    )
-    answer = _naming(answer, "--policy", policy)
-    assert answer.policy
-    code = as_code(answer.policy, export) if export else None
-    with session.outputs.writing():
-        if images_out:
-            writing.write_augmented(images_out, answer)
-        if saved and saved.suffix == ".py":
-            saved.draft.write_text(str(code), encoding="utf-8")
-            code = None
+    if given and export and not (out or session.settings or session.options.given("data", "save_split")):
+        if not saved:  # a saved policy needs no data to become code
+            typer.echo(as_code(given, export), nl=False)
+        elif saved.suffix != ".py":
+            raise InputError(f"the code cannot be written to {save}", "name a .py file")
         else:
-            _write(answer, saved)
-        _write(answer, split_file)
-        shown = session.shown(answer.report)
-    session.finish(shown, passed=answer.passed, code=code)
+            with session.outputs.writing():
+                saved.draft.write_text(as_code(given, export), encoding="utf-8")
+        return
+    asked = {"representation": session.representations, "probe": session.probes, **session.settings}
+    asked |= {"train_size": train_size, "slices": slices, "policy": given, "experiment": experiment}
+    answer = _naming(api.augment(session.load(), session.transforms, **asked), "--policy", policy)
+    session.finish(answer, code=as_code(answer.policy, export) if answer.policy and export else None)
 
 
 def report(
     session: Session,
-    try_: Tries = None,
-    out: Annotated[Path | None, option("--out", "PATH", "Also write the report, as .html or .md.")] = None,
-    save: Annotated[
-        Path | None, option("--save", "PATH", "Write the classifier, split, policy and train.py to this folder.")
-    ] = None,
-    save_split: SavedSplit = None,
+    out: Path | None = option("--out PATH", "Write the report: .html, to review flagged images on, or .md."),
+    save: Path | None = option("--save PATH", "Write a folder for predict: the classifier, split and training code."),
 ) -> None:
     """Check the data, train a classifier, choose augmentation, and say what to do.
 
-    cvlesson report --data photos/ --out report.html --save ready/
+    Example: cvlesson report --data photos/ --out report.html --save ready/
     """
-    folder, page = session.output(save, "--save", FOLDER), session.output(out, "--out", ".html", ".md")
-    split_file = session.output(save_split, "--save-split", ".csv")
-    session.parse(None, None, try_)
-    session.gates.check_transforms(bool(try_))
+    session.output(save, "--save", FOLDER)
+    page = session.output(out, "--out", ".html", ".md")
+    session.gates.check_transforms(bool(session.transforms))
     pictures = page is not None and page.suffix == ".html"
-    answer = api.report(session.load(), try_ or (), recipe=session.recipe, pictures=pictures, **session.settings)
-    if session.options.data and (save or out):
-        dataset, asked = answer.data.dataset, {**answer.options, "out": out if pictures else "report.html"}
-        # The repair comes first, if there is no page for it yet. By then this run's outputs are there to replace.
-        steps = [dataset.command("report", **asked, save=save or "ready", force=True)]
-        if save:
-            example = dataset.split.part(TEST).path(0)
-            data = os.path.relpath(example) if example else save / "split.csv"
-            steps = steps if answer.report.problems and not pictures else []
-            steps.append(command_line("predict", {"index": save, "data": data, "model": session.options.model}))
-        asked |= {"save": save, "save_split": save_split, "cache": session.options.cache, **session.settings}
-        answer = replace(answer, report=answer.report._replace(next_commands=steps), options=asked)
-    _finish(session, answer, folder, page, split_file)
+    data = session.load()
+    answer = api.report(data, session.transforms, recipe=session.recipe, pictures=pictures, **session.settings)
+    answer = with_next_commands(answer, out if pictures else None, save)
+    again = {**answer.options, "out": out, "save": save, **session.options.given("save_split", "cache")}
+    session.finish(replace(answer, options=again | session.settings))
 
 
 def predict(
     session: Session,
-    source: Annotated[Path, typer.Argument(metavar="RECIPE", help="A recipe, or the folder of report --save.")],
-    out: Annotated[Path | None, option("--out", "PATH", "Also write a page to label on, as .html, or .md.")] = None,
+    source: Path = typer.Argument(metavar="RECIPE", help="The folder of report --save, or the .npz of sweep --save."),
+    out: Path | None = option("--out PATH", "Write the result: .html, to correct the classes on, or .md."),
 ) -> None:
     """Classify new images, say which to look at, and what accuracy to expect.
 
-    cvlesson predict ready/ --data new/ --out new.html
+    Example: cvlesson predict ready/ --data new/ --out new.html
     """
-    page, options = session.output(out, "--out", ".html", ".md"), session.options
-    recipe = api.load_recipe(source, options.model)
+    session.output(out, "--out", ".html", ".md")
+    options, recipe = session.options, api.load_recipe(source, session.options.model)
     if tuple(recipe.classes_) != blocks.CLASSES and not options.data:  # an older recipe is refused here too
         raise InputError("predict needs images to classify", "name them with --data PATH")
     if options.data:
         session.refuse("predicting, which makes no split", "split")
     data = session.load_unlabelled(skip_unreadable=True) if options.data else session.load()
     answer = _naming(api.predict(recipe, data, metric=options.metric, **session.settings), "--model", options.model)
-    _finish(session, replace(answer, options=options.given(("model", "cache"))), page)
+    session.finish(replace(answer, options=options.given("model", "cache")))
 
 
 def _naming(answer: api.Answer, name: str, value: Path | str | None) -> api.Answer:
     """With an option that only the command knows in the line that reproduces it."""
     run = {**answer.report.run, "command": f"{answer.report.run['command']} {joined([name, str(value)])}"}
     return replace(answer, report=answer.report._replace(run=run)) if value else answer
-
-
-def _write(answer: api.Answer, *outputs: Output | None) -> None:
-    for output in outputs:
-        if output:
-            answer.write(output)
-
-
-def _finish(session: Session, answer: api.Answer, *outputs: Output | None, ascii_only: bool = False) -> None:
-    shown = session.shown(answer.report)
-    with session.outputs.writing():
-        _write(answer, *outputs)
-    session.finish(shown, passed=answer.passed, ascii_only=ascii_only)
-
-
-def _export_alone(session: Session, code: str, saved: Output | None) -> None:
-    """A saved policy needs no data to become code."""
-    if saved is None:
-        typer.echo(code, nl=False)
-        return
-    if saved.suffix != ".py":
-        raise InputError(f"the code cannot be written to {saved.path}", "name a .py file")
-    with session.outputs.writing():
-        saved.draft.write_text(code, encoding="utf-8")

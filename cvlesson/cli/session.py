@@ -5,9 +5,8 @@ import io
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -24,106 +23,103 @@ from cvlesson.render.formatting import printable
 from cvlesson.reporting.gates import Gates
 from cvlesson.selection.question import Question
 from cvlesson.utils import progress
-from cvlesson.utils.errors import InputError, Unlabelled, unknown
+from cvlesson.utils.errors import InputError, unknown
 from cvlesson.utils.quoting import flag
+
+PATIENCE_SECONDS = 1.0  # a quicker command shows no progress bar
+_REFRESH_SECONDS = 0.1
+_WRITERS = {"json": text.as_json, "csv": text.as_csv, "markdown": text.as_markdown}
 
 
 class Session:
+    """Checks all that it can before any image is read, so that a typing error costs no wait."""
+
     def __init__(self, command: str, options: Options) -> None:
-        self.options = options
-        self.outputs = Outputs(
-            options.force, [path for path in (options.data, options.recipe, options.against) if path]
-        )
-        self._written: list[Path] = []
         if options.data and options.count is not None:
             raise InputError("--count sizes the lesson, not --data", "give --split in counts to use fewer images")
-        stray = {name: value for name, value in options.given(READING).items() if (name, value) != ("group_by", "none")}
+        stray = [name for name, value in options.given(*READING).items() if (name, value) != ("group_by", "none")]
         if stray and not options.data:
-            raise InputError(f"{flag(next(iter(stray)))} needs --data", "name your images with --data PATH")
+            raise InputError(f"{flag(stray[0])} needs --data", "name your images with --data PATH")
         if options.table is not None and options.table not in TABLES:
             raise unknown("table", options.table, TABLES)
-        if options.jobs is not None and options.jobs < 1:
-            raise InputError(f"cannot work on {options.jobs} cores", "give --jobs 1 or more")
-        self.gates = Gates.parse(command, **options.given(GATES))
+        self.options = options
+        self.settings = options.given(*GATES, "cluster")  # the keywords that every call of the API takes
+        self.gates = Gates.parse(command, **options.given(*GATES))
         self.gates.check_grouping(options.group_by)
-
-    @cached_property
-    def recipe(self) -> api.Recipe | None:
-        return api.load_recipe(self.options.recipe, self.options.model) if self.options.recipe else None
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The keywords that every call of the API takes."""
-        return self.options.given((*GATES, "cluster"))
-
-    def representations(self, texts: Sequence[str] | None) -> list[str | api.Recipe]:
-        return [*(texts or ()), *([self.recipe] if self.recipe else [])]
-
-    def parse(
-        self, reprs: Sequence[str] | None, probes: Sequence[str] | None, tries: Sequence[str] | None = None
-    ) -> Question:
-        """Called before any image is read, so that a typing error costs no wait."""
-        return Question.parse(self.representations(reprs), probes or (), tries or ())
+        self.recipe = api.load_recipe(options.recipe, options.model) if options.recipe else None
+        self.representations: list[str | api.Recipe] = [*(options.repr or ()), *filter(None, [self.recipe])]
+        self.probes, self.transforms = options.probe or (), options.try_ or ()
+        self.question = Question.parse(self.representations, self.probes, self.transforms)
+        self.outputs = Outputs(options.force, filter(None, (options.data, options.recipe, options.against)))
+        self._named: list[Output] = []
 
     def output(self, path: Path | None, option: str, *suffixes: str) -> Output | None:
+        """Checks a file or folder for `finish` to write."""
         if path is None:
             return None
         is_read = path.is_file() and path.resolve() in map(Path.resolve, self.options.decisions or ())
         if is_read and (option == "--out" or may_be_data(path)):
             raise replaces_input(path)
-        self._written.append(path)
-        return self.outputs.add(path, option, suffixes)
+        self._named.append(self.outputs.add(path, option, suffixes))
+        return self._named[-1]
 
     def load(self) -> api.Data:
         options = self.options
+        self.output(options.save_split, "--save-split", ".csv")  # last, since it may lie in another output
         if not options.data:
-            return api.load_lesson(**options.given((*SPLITTING, "count")))
-        return self._guarded(
-            api.load(options.data, **options.given((*READING, *SPLITTING, "model", "cache", "cluster")))
-        )
+            return api.load_lesson(**options.given(*SPLITTING, "count"))
+        return self._guarded(api.load(options.data, **options.given(*READING, *SPLITTING, "model", "cache", "cluster")))
 
     def load_unlabelled(self, **reading: Any) -> api.Data:
-        assert self.options.data
-        return self._guarded(
-            load_unlabelled(self.options.data, **self.options.given((*READING, "seed", "cache")) | reading)
-        )
+        reading = self.options.given(*READING, "seed", "cache") | reading
+        return self._guarded(load_unlabelled(self.options.data, **reading))
 
-    def load_any(self) -> api.Data:
-        """As `load`, but images without labels will do."""
-        try:
-            return self.load()
-        except Unlabelled:
-            self.refuse("images without labels", "split", "fail_on")
-            return self.load_unlabelled()
+    def _guarded(self, data: api.Data) -> api.Data:
+        self.outputs.guard(map(data.dataset.images.path, range(len(data.dataset.images))))
+        return data
 
     def refuse(self, why: str, *names: str) -> None:
         """Options that would have no effect."""
-        if stray := list(self.options.given(names)):
+        if stray := list(self.options.given(*names)):
             raise InputError(f"{flag(stray[0])} does not go with {why}", "drop one of them")
 
     def shown(self, report: Report) -> Report:
         """What will be printed. Called before the outputs are published, since it may refuse `--table`."""
         return report.only(self.options.table) if self.options.table else report
 
-    def finish(self, report: Report, *, passed: bool = True, ascii_only: bool = False, code: str | None = None) -> None:
-        """Prints the report, and exits with status 1 if a gate failed."""
-        details = self.options.details or self.options.table is not None
-        emit(report, self.options.format, ascii_only=ascii_only, details=details, code=code)
-        if sys.stderr.isatty() and not self.options.quiet:
-            for path in self._written:
-                say("wrote:", str(path))
-        if not passed:
+    def finish(self, answer: api.Answer, *, ascii_only: bool = False, code: str | None = None) -> None:
+        """Writes the outputs, prints the answer, and exits with status 1 if a gate failed."""
+        shown = self.shown(answer.report)
+        with self.outputs.writing():
+            for output in self._named:
+                if code and output.suffix == ".py":
+                    output.draft.write_text(code, encoding="utf-8")
+                    code = None
+                else:
+                    answer.write(output)
+        self.print(shown, ascii_only=ascii_only, code=code)
+        if not answer.passed:
             raise typer.Exit(1)
 
-    def _guarded(self, data: api.Data) -> api.Data:
-        images = data.dataset.images
-        self.outputs.guard(path for row in range(len(images)) if (path := images.path(row)))
-        return data
-
-
-PATIENCE_SECONDS = 1.0  # a quicker command shows no progress bar
-_REFRESH_SECONDS = 0.1
-_WRITERS = {"json": text.as_json, "csv": text.as_csv, "markdown": text.as_markdown}
+    def print(self, report: Report, *, ascii_only: bool = False, code: str | None = None) -> None:
+        form, details = self.options.format, self.options.details or self.options.table is not None
+        if code and form == "json":
+            report = report._replace(sections=[*report.sections, Section("", [Table("export", "", [{"code": code}])])])
+            code = None
+        stream = sys.stderr if code else sys.stdout  # standard output holds code alone, so that it can go to a file
+        with _writing(stream):
+            if form == "table":
+                report = report if details else terminal.fitted(report)
+                terminal.show(report, _Console(stream), ascii_only=ascii_only, details=details)
+            else:
+                stream.write(_WRITERS[form](report))
+        with _writing(sys.stdout):
+            sys.stdout.write(code or "")
+        for note in report.notes:
+            if note.level == "warning" or form == "csv":
+                say("failed:" if note.code == "gate" else f"{note.level}:", note.text)
+        for output in self._named if sys.stderr.isatty() and not self.options.quiet else ():
+            say("wrote:", str(output.path))
 
 
 def prepare() -> None:
@@ -139,24 +135,6 @@ def say(label: str, message: str) -> None:
     lines = "\n".join(map(printable, message.split("\n"))) if label == "error:" else printable(message)
     with suppress(InputError), _writing(sys.stderr):
         print(f"{label:6} {lines}", file=sys.stderr)
-
-
-def emit(report: Report, form: str, *, ascii_only: bool, details: bool, code: str | None) -> None:
-    if code and form == "json":
-        report = report._replace(sections=[*report.sections, Section("", [Table("export", "", [{"code": code}])])])
-        code = None
-    stream = sys.stderr if code else sys.stdout  # standard output holds code alone, so that it can be sent to a file
-    with _writing(stream):
-        if form == "table":
-            report = report if details else terminal.fitted(report)
-            terminal.show(report, _Console(stream), ascii_only=ascii_only, details=details)
-        else:
-            stream.write(_WRITERS[form](report))
-    with _writing(sys.stdout):
-        sys.stdout.write(code or "")
-    for note in report.notes:
-        if note.level == "warning" or form == "csv":
-            say("failed:" if note.code == "gate" else f"{note.level}:", note.text)
 
 
 class _Console(Console):
@@ -180,14 +158,12 @@ def _writing(stream: TextIO) -> Iterator[None]:
             raise InputError(f"cannot write the result: {error.strerror}", "free some space") from None
 
 
-@contextmanager
-def showing_progress(wanted: bool) -> Iterator[None]:
+def showing_progress(wanted: bool) -> AbstractContextManager[object]:
     if not wanted or not sys.stderr.isatty():
-        yield
-        return
+        return progress.listening(None)
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    started = drawn = time.monotonic()
+    due = time.monotonic() + PATIENCE_SECONDS
     columns = ("{task.description}", BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn())
     # With no thread of its own, the bar leaves the process safe to fork.
     bars = Progress(*columns, console=_Console(sys.stderr), transient=True, auto_refresh=False, redirect_stdout=False)
@@ -195,11 +171,10 @@ def showing_progress(wanted: bool) -> Iterator[None]:
     @contextmanager
     def task(title: str, total: int) -> Iterator[progress.Advance]:
         def advance(count: int) -> None:
-            nonlocal drawn
+            nonlocal due
             bars.advance(number, count)
-            now = time.monotonic()
-            if now - started >= PATIENCE_SECONDS and now - drawn >= _REFRESH_SECONDS:
-                drawn = now
+            if time.monotonic() >= due:
+                due = time.monotonic() + _REFRESH_SECONDS
                 bars.start()
                 bars.refresh()
 
@@ -212,5 +187,4 @@ def showing_progress(wanted: bool) -> Iterator[None]:
             if not bars.tasks and bars.live.is_started:
                 bars.stop()
 
-    with progress.listening(task):
-        yield
+    return progress.listening(task)

@@ -8,22 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from cvlesson.features import handcrafted
 from cvlesson.features.extractor import Extractor
-from cvlesson.features.handcrafted import (
-    COLOUR_BINS,
-    GREY_BINS,
-    HOG,
-    HOG_CELLS,
-    LAYOUT_CELLS,
-    ORIENTATIONS,
-    STROKE_BLUR,
-    STROKE_CELLS,
-    STROKE_GRID,
-    STROKES,
-    slope_matrices,
-    soft_cells,
-    stroke_filters,
-)
+from cvlesson.features.handcrafted import HOG, HOG_CELLS, LAYOUT_CELLS, ORIENTATIONS, STROKE_CELLS, STROKES, soft_cells
 from cvlesson.features.mixture import HANDCRAFTED
 from cvlesson.features.network import dinov2
 from cvlesson.features.network.graph import Tensor, Value
@@ -90,9 +77,10 @@ def extracted(extractor: Extractor, image: Tensor) -> Any:
         raise InputError("a timm model cannot be written into an ONNX file", "export it, and give that to --model")
     assert extractor.size
     if extractor == STROKES:
-        fired = _hog(image, extractor.size, STROKE_CELLS, STROKE_BLUR).then("Conv", stroke_filters()).then("Relu")
-        side = STROKE_CELLS - stroke_filters().shape[2] + 1
-        return _pooled(fired, Size(side, side), STROKE_GRID).then("Sqrt").then("Flatten")
+        filters = handcrafted.stroke_filters()
+        fired = _hog(image, extractor.size, STROKE_CELLS, handcrafted.STROKE_BLUR).then("Conv", filters).then("Relu")
+        side = STROKE_CELLS - filters.shape[2] + 1
+        return _pooled(fired, Size(side, side), handcrafted.STROKE_GRID).then("Sqrt").then("Flatten")
     return _hog(image, extractor.size).then("Flatten") if extractor == HOG else _colour(image, extractor.size)
 
 
@@ -103,7 +91,7 @@ def _pooled(maps: Tensor, size: Size, cells: int) -> Any:
 def _hog(image: Tensor, size: Size, cells: int = HOG_CELLS, blur: float = 0) -> Any:
     grey = image.then("ReduceMean", [1])
     grey = grey - grey.then("Slice", [0, 0], [1, 1], [2, 3])
-    (smooth_across, slope_across), (smooth_down, slope_down) = (slope_matrices(side, blur) for side in size)
+    (smooth_across, slope_across), (smooth_down, slope_down) = (handcrafted.slope_matrices(side, blur) for side in size)
     dy, dx = slope_down @ grey @ smooth_across.T, smooth_down @ grey @ slope_across.T
     angle = (dy / dx.then("Equal", 0).then("Where", 1e-20, dx)).then("Atan")
     position = (angle * (ORIENTATIONS / np.pi) + ORIENTATIONS).then("Mod", ORIENTATIONS, fmod=1)
@@ -118,9 +106,9 @@ def _colour(image: Tensor, size: Size) -> Any:
         return (1 - (plane.then("Flatten") * (bins - 1) - floats(np.arange(bins))[:, None]).then("Abs")).then("Relu")
 
     colour = image.then("Clip", 0, 1).then("Expand", [1, 3, 1, 1])
-    red, green, blue = (soft_bins(colour.then("Gather", [channel], axis=1), COLOUR_BINS) for channel in range(3))
+    red, green, blue = (soft_bins(colour.then("Gather", [n], axis=1), handcrafted.COLOUR_BINS) for n in range(3))
     joint = (red.then("Unsqueeze", [1]) * green) @ blue.then("Transpose") / math.prod(size)
-    brightness = soft_bins(colour.then("ReduceMean", [1]), GREY_BINS).then("ReduceMean", [1])
+    brightness = soft_bins(colour.then("ReduceMean", [1]), handcrafted.GREY_BINS).then("ReduceMean", [1])
     parts = joint.then("Sqrt"), brightness.then("Sqrt"), _pooled(colour, size, LAYOUT_CELLS) / LAYOUT_CELLS
     return image.graph.add("Concat", *(part.then("Reshape", [1, -1]) for part in parts), axis=1)
 

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 from subprocess import list2cmdline
 from typing import Any
 
@@ -25,11 +24,6 @@ def command_line(command: str, options: Mapping[str, Any]) -> str:
             if each is not True:
                 words.append(str(each))
     return joined(words)
-
-
-def writing(**outputs: str | Path) -> dict[str, Any]:
-    """These options, with --force where one of the outputs is there already."""
-    return {**outputs, "force": any(Path(path).exists() for path in outputs.values())}
 
 
 def joined(words: list[str]) -> str:

@@ -166,7 +166,16 @@ def test_a_report_augments_with_its_recipe(cli, digits):
     cli("sweep --repr pca:9 --probe nearest --save r.npz --data", digits)
     found = cli.json("report --recipe r.npz --try hflip --data", digits)
     assert [(row["repr"], row["probe"]) for row in found["tables"]["result"]] == [("pca:9", "nearest")] * 2
-    assert all("--recipe r.npz" in command for command in found["next"])
+    assert "--recipe r.npz" in found["next"][0]
+
+
+def test_the_next_commands_spare_the_folder_that_holds_the_recipe_and_end_with_predict(cli, photos):
+    cli("report --try hflip --save ready --data", photos)
+    before = Path("ready/recipe.npz").read_bytes()
+    page, predict = cli.json("report --try hflip --recipe ready/recipe.npz --data", photos)["next"]
+    cli(page.removeprefix("cvlesson"))
+    assert cli.tables(predict.removeprefix("cvlesson"))["predictions"]
+    assert Path("report.html").exists() and Path("ready/recipe.npz").read_bytes() == before
 
 
 def test_numpy_integers_do_as_seeds(digits):

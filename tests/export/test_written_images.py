@@ -1,6 +1,7 @@
 """Written folders and saved splits hold the originals, and read back as they were or as they were edited."""
 
 import csv
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -132,6 +133,22 @@ def test_copies_of_deep_files_have_their_type(tmp_path, dtype):
         tifffile.imwrite(tmp_path / f"data/{label}/1.tif", PHOTOS[0, ..., 0].astype(dtype) * 9 - 99)
     images = load_path(tmp_path / "data").images
     assert written(tmp_path / "out", images, images.resized(Size(9, 7))).store.dtype == dtype
+
+
+@pytest.mark.parametrize("packing", ["zip", "tar"])
+@pytest.mark.parametrize(("suffix", "dtype"), [(".tif", "i2"), (".tiff", "f8"), (".jpeg", "u1"), (".bmp", "u1")])
+def test_an_archive_is_written_as_its_folder_is(tmp_path, packing, suffix, dtype):
+    for label, photo in zip("ab", PHOTOS[..., 0].astype(dtype), strict=False):
+        (path := tmp_path / "data" / label / f"1{suffix}").parent.mkdir(parents=True)
+        Image.fromarray(photo).save(path) if dtype == "u1" else tifffile.imwrite(path, photo * 9 - 99)
+
+    def files(source, out):
+        images = load_path(source).images
+        written(out, images, images.resized(Size(9, 7)))
+        return {path.relative_to(out): path.read_bytes() for path in out.rglob("*.*")}
+
+    archive = Path(shutil.make_archive(tmp_path / "data", packing, tmp_path / "data"))
+    assert files(archive, tmp_path / "packed") == files(tmp_path / "data", tmp_path / "plain")
 
 
 awkward = st.sampled_from(
