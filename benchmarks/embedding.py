@@ -21,8 +21,7 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from cvlesson.api.loading import working
-from cvlesson.features.cache import FeatureCache
-from cvlesson.features.extractor import extract
+from cvlesson.features.extractor import FeatureCache, extract
 from cvlesson.features.network.model import load_model
 from cvlesson.readers.load import load_files
 from cvlesson.utils.parallel import jobs

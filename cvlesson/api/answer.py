@@ -11,8 +11,7 @@ from typing import Any
 from cvlesson.api.loading import Data, Location, working
 from cvlesson.checks.finding import Finding
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.evaluation.outcome import Outcome
-from cvlesson.evaluation.prediction import Predicted
+from cvlesson.evaluation.outcome import Outcome, Predicted
 from cvlesson.export.code import training_script
 from cvlesson.export.images import write_split
 from cvlesson.export.onnx_file import as_onnx

@@ -16,7 +16,7 @@ from cvlesson.data.decisions import Decisions
 from cvlesson.data.image_set import ImageSet
 from cvlesson.data.splitting import Sizes
 from cvlesson.evaluation.dataset import DEFAULT_SEED, Dataset
-from cvlesson.features.cache import FeatureCache, cache_folder, using_cache
+from cvlesson.features.extractor import FeatureCache, cache_folder, using_cache
 from cvlesson.lesson import presets
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.recipe import Pipeline, Recipe

@@ -9,7 +9,7 @@ from cvlesson.api.answer import Answer, titled
 from cvlesson.api.calls import Settings, gates_of
 from cvlesson.api.loading import Data, Location, Metric, load_unlabelled, working
 from cvlesson.checks.finding import Finding
-from cvlesson.evaluation.prediction import Predicted
+from cvlesson.evaluation.outcome import Predicted
 from cvlesson.ops.recipe import Recipe
 from cvlesson.ops.recipe_file import load_recipe
 from cvlesson.reporting.checks import part_of

@@ -14,8 +14,8 @@ from cvlesson.data.split import Split, has_test
 from cvlesson.data.splitting import Sizes
 from cvlesson.evaluation.dataset import Dataset, Presets
 from cvlesson.evaluation.outcome import rare_classes
-from cvlesson.features.network.hub import ModelUnavailable
 from cvlesson.features.network.model import Model, load_model
+from cvlesson.features.network.runtime import ModelUnavailable
 from cvlesson.readers.file_store import depth_of
 from cvlesson.readers.load import Loaded
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALIDATION, Array, Indices

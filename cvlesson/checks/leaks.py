@@ -12,8 +12,8 @@ from cvlesson.data.image_set import ImageSet
 from cvlesson.data.split import FOLDS
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.outcome import Targets, cross_validated
-from cvlesson.features.appearance import APPEARANCE, descriptions
 from cvlesson.features.extractor import extract
+from cvlesson.features.handcrafted import APPEARANCE, descriptions
 from cvlesson.ops.recipe import Recipe, was_fitted_on_any
 from cvlesson.utils.arrays import SPLIT_NAMES, TEST, TRAIN, UNUSED, VALIDATION, Array, Indices, Row, table_rows
 from cvlesson.utils.errors import a_few
@@ -127,7 +127,7 @@ def _scores(dataset: Dataset, groups: Indices) -> list[float]:
     used = dataset.split.rows(TRAIN, VALIDATION, TEST)
     images = dataset.images.take(used[_whole_groups(dataset.images.take(used), groups[used])])
     views = [extract(dataset.model.best, images)] if dataset.model else descriptions(extract(APPEARANCE, images))
-    features = np.hstack([unit_spread(view, 1 / len(views))(view) for view in views])
+    features = np.hstack([unit_spread(view, distance=1 / len(views))(view) for view in views])
     ways = (splitting.folds(each, FOLDS, dataset.seed) for each in (replace(images, groups=None), images))
     return [cross_validated(images, features, folds, balanced=dataset.balanced, penalty=0.01).score for folds in ways]
 

@@ -47,8 +47,7 @@ def components(count: int, starts: Indices, ends: Indices) -> Indices:
     from scipy.sparse.csgraph import connected_components
 
     links = coo_array((np.ones(len(starts), bool), (starts, ends)), (count, count))
-    numbers: Indices = connected_components(links, directed=False)[1].astype(np.intp)
-    return numbers
+    return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
 class Grouping(NamedTuple):

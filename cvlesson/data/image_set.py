@@ -1,16 +1,16 @@
-"""Some rows of an image store, what is known of each, and what is to be done to them as they are read."""
+"""A store of original images, and a set: some of its rows, what is known of each, and edits to apply on reading."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cvlesson.data.store import ArrayStore, ImageStore
 from cvlesson.utils import imaging
-from cvlesson.utils.arrays import Array, Images, Indices, Size
+from cvlesson.utils.arrays import Array, Images, Indices, Size, flat
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.parallel import gather, in_chunks, slices
 from cvlesson.utils.value_range import ValueRange
@@ -86,21 +86,6 @@ class ImageSet:
         return self.default_size or Size(*self.store.shapes[self.indices[0], ::-1].tolist())
 
     @property
-    def travels(self) -> bool:
-        """Whether they can go to another machine as they are, needing no file."""
-        return self.store.is_in_memory
-
-    def is_worth_caching(self, *, is_cheap: bool) -> bool:
-        """Cheap work is quicker than a look-up, unless files must be decoded for it."""
-        return not (is_cheap and self.store.is_in_memory)
-
-    def means(self) -> Array:
-        """Of each original."""
-        if self.store.is_in_memory:
-            return in_chunks(imaging.means, self.store.read(self.indices, None)[0], 1 << 20)
-        return self.store.moments(self.indices)[:, :, 0].mean(axis=1)
-
-    @property
     def key(self) -> str | None:
         """With an image's cache key, this determines its pixels. None where an edit has no key."""
         return self._provenance and f"{VERSION}|{self.value_range}|{self._provenance}"
@@ -110,9 +95,6 @@ class ImageSet:
         origin = f"{self.store.dtype}x{self.channels}" if self.history == "" else self.history
         keys = [origin, *(edit.key for edit in self.edits)]
         return None if None in keys else "|".join(map(str, keys))
-
-    def class_counts(self) -> Indices:
-        return np.bincount(self.labels, minlength=len(self.classes))
 
     def group_numbers(self) -> Indices:
         """From 0. Without groups, each image is its own."""
@@ -136,9 +118,8 @@ class ImageSet:
 
     def resized(self, size: Size, *, crops: bool = False) -> ImageSet:
         """Stretched to one size, or with `crops` their middle. Bytes stay bytes."""
-        return self.edited(
-            Edit(f"{'crop' if crops else 'stretch'}:{size}", partial(_resized, size, crops), max(size), False)
-        )
+        key = f"{'crop' if crops else 'stretch'}:{size}"
+        return self.edited(Edit(key, partial(_resized, size, crops), max(size), False))
 
     def loaded(self, pixels: Images | None = None) -> ImageSet:
         """With the edited pixels held in memory, as a working copy. Digests and cached features stay valid."""
@@ -167,11 +148,8 @@ class ImageSet:
     def image(self, row: int, least_side: int | None = None) -> Array:
         return self.read(slice(row, row + 1), least_side)[0][0]
 
-    def chunks(self) -> list[slice]:
-        return slices(len(self), self.chunk_rows)
-
     def batches(self, least_side: int | None = None) -> Iterator[tuple[slice, Images]]:
-        for rows in self.chunks():
+        for rows in slices(len(self), self.chunk_rows):
             start = rows.start
             for batch in self.read(rows, least_side):
                 yield slice(start, start + len(batch)), batch
@@ -196,13 +174,101 @@ def stacked(batches: Sequence[Images]) -> Images:
 
 
 def _resized(size: Size, crops: bool, images: Images, digests: Array) -> Images:
-    return imaging.resize_keeping_type(middle(images, size) if crops else images, size)
+    if crops:  # to the largest part in the middle that has the proportions of the size
+        height, width = images.shape[1:3]
+        scale = min(height / size.height, width / size.width)
+        rows, columns = max(1, round(size.height * scale)), max(1, round(size.width * scale))
+        top, left = (height - rows) // 2, (width - columns) // 2
+        images = images[:, top : top + rows, left : left + columns]
+    return imaging.resize_keeping_type(images, size)
 
 
-def middle(images: Images, size: Size) -> Images:
-    """The largest part in the middle that has the proportions of this size."""
-    height, width = images.shape[1:3]
-    scale = min(height / size.height, width / size.width)
-    rows, columns = max(1, round(size.height * scale)), max(1, round(size.width * scale))
-    top, left = (height - rows) // 2, (width - columns) // 2
-    return images[:, top : top + rows, left : left + columns]
+class ImageStore(Protocol):
+    """The originals, untouched, all with one count of channels and one type."""
+
+    channels: int
+    dtype: np.dtype[Any]
+    shapes: Array  # N×2: each upright height and width
+    digests: Array  # one uint64 an image, equal where the content is
+    cache_keys: Array  # the same, but equal only where it is also decoded alike, as a JPEG and its PNG copy are not
+    is_in_memory: bool  # whether reading costs next to nothing
+
+    def read(self, rows: Indices, least_side: int | None) -> list[Images]:
+        """These images in order, as batches of one shape each. A JPEG may be decoded smaller, down to `least_side`."""
+
+    def extremes(self, rows: Indices) -> Array:
+        """N×2: each image's least and greatest value."""
+
+    def moments(self, rows: Indices) -> Array:
+        """N×C×2: each channel's mean and mean square."""
+
+    def subset(self, rows: Indices) -> ImageStore:
+        """These images alone, needing no file, so that they can be sent to another machine."""
+
+    def path(self, row: int) -> Path | None:
+        return None
+
+    def file_bytes(self, row: int) -> bytes | None:
+        """The image's file as it is, also where it lies inside a Parquet file."""
+        return None
+
+    def metadata(self, rows: Indices) -> dict[str, Array]:
+        """What the files' headers say, by name."""
+        return {}
+
+
+class ArrayStore(ImageStore):
+    def __init__(self, images: Images, digests: Array | None = None, cache_keys: Array | None = None) -> None:
+        self._images, self.channels, self.dtype, self.is_in_memory = images, images.shape[3], images.dtype, True
+        self.shapes = np.broadcast_to(images.shape[1:3], (len(images), 2))
+        if digests is not None and cache_keys is not None:
+            self.digests, self.cache_keys = digests, cache_keys
+
+    @cached_property
+    def digests(self) -> Array:  # type: ignore[override]  # a cached property is writeable
+        return in_chunks(digests_of, self._images)
+
+    @cached_property
+    def cache_keys(self) -> Array:  # type: ignore[override]
+        return self.digests
+
+    def read(self, rows: Indices, least_side: int | None = None) -> list[Images]:
+        return [rows_of(self._images, rows)]
+
+    def extremes(self, rows: Indices) -> Array:
+        return in_chunks(extremes_of, self._images)[rows]
+
+    def moments(self, rows: Indices) -> Array:
+        return in_chunks(moments_of, self._images)[rows]
+
+    def subset(self, rows: Indices) -> ArrayStore:
+        return ArrayStore(np.array(self._images[rows]), self.digests[rows], self.cache_keys[rows])
+
+
+def rows_of(array: Array, rows: Indices) -> Array:
+    """`array[rows]`, as a view where the rows are consecutive."""
+    is_run = len(rows) > 0 and bool((rows[1:] - rows[:-1] == 1).all())
+    return array[rows[0] : rows[-1] + 1] if is_run else array[rows]
+
+
+def digests_of(images: Images) -> Array:
+    """Of each image's shape and values, whatever type holds them."""
+    shape = str(images.shape[1:]).encode()
+    digests = b"".join(sha256(shape + _narrowest(image).tobytes()).digest()[:8] for image in images)
+    return np.frombuffer(digests, "<u8")
+
+
+def _narrowest(image: Array) -> Array:
+    if image.dtype == np.uint8:
+        return image
+    as_bytes = image.clip(0, 127 if image.dtype == np.int8 else 255).astype(np.uint8)
+    return as_bytes if (as_bytes == image).all() else image + np.float64(0)  # adding 0 turns -0.0 into 0.0
+
+
+def extremes_of(images: Images) -> Array:
+    return np.stack([flat(images).min(axis=1), flat(images).max(axis=1)], axis=1)
+
+
+def moments_of(images: Images) -> Array:
+    planes = images.reshape(len(images), -1, images.shape[3]).transpose(0, 2, 1).astype(np.float64, order="C")
+    return np.stack([planes.sum(axis=2), np.vecdot(planes, planes)], axis=2) / planes.shape[2]

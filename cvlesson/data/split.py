@@ -75,10 +75,8 @@ class Split:
     def cross_validation(self, pool: Indices) -> tuple[Fold, ...]:
         fold = folds(self.images.take(pool), FOLDS, self.seed)
         if not fold.any():
-            raise InputError(
-                f"choosing needs images to set aside, but train has {counted(len(pool), 'image')} of one source",
-                "add images, or give --split some validation images",
-            )
+            cause = f"choosing needs images to set aside, but train has {counted(len(pool), 'image')} of one source"
+            raise InputError(cause, "add images, or give --split some validation images")
         # The first fold holds an image of every class, so it is scored last, and not at all when one fold will do.
         return tuple((pool[fold != number], pool[fold == number]) for number in range(fold.max(), -1, -1))
 
@@ -104,10 +102,8 @@ class Split:
         else:  # drawing validation again costs no images
             parts[parts == VALIDATION] = TRAIN
         if len(np.unique(self.images.labels[parts == TRAIN])) < 2:
-            raise InputError(
-                "nearly every training image shares a source with the source's test images, so none would be left",
-                "save a new split with --split 60/20/20",
-            )
+            cause = "nearly every training image shares a source with the source's test images, so none would be left"
+            raise InputError(cause, "save a new split with --split 60/20/20")
         return self.with_parts(parts).with_validation()
 
 

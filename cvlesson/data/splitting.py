@@ -51,18 +51,14 @@ class Sizes(NamedTuple):
         if self.are_counts:
             counts = [int(number) for number in self.numbers]
             if sum(counts) > total:
-                raise InputError(
-                    f"the split {self} needs {sum(counts):,} images, but there are {total:,}",
-                    "give smaller counts, or shares that add up to 100",
-                )
+                cause = f"the split {self} needs {sum(counts):,} images, but there are {total:,}"
+                raise InputError(cause, "give smaller counts, or shares that add up to 100")
         else:
             counts = np.diff(np.rint(np.cumsum([0, *self.numbers]) * total)).astype(int).tolist()
         for name, count, number in zip(SPLIT_NAMES, counts, self.numbers, strict=False):
             if number and not count:
-                raise InputError(
-                    f"the split {self} of {counted(total, 'image')} leaves {name} empty",
-                    "use more images, or another --split",
-                )
+                cause = f"the split {self} of {counted(total, 'image')} leaves {name} empty"
+                raise InputError(cause, "use more images, or another --split")
         return [*counts, total - sum(counts)]
 
 
@@ -94,11 +90,9 @@ def assign(images: ImageSet, counts: Sequence[int], seed: int) -> Array:
     sizes = np.bincount(groups)
     wanted = [split for split, count in enumerate(counts) if count]
     if len(sizes) < len(wanted):
-        raise TooFewGroups(
-            f"the {counted(len(images), 'image')} come from only {counted(len(sizes), 'source')}, "
-            f"too few for {len(wanted)} splits",
-            "add images of other sources, name the true ones with --group-by, or pass --group-by none",
-        )
+        cause = f"the {counted(len(images), 'image')} come from only {counted(len(sizes), 'source')}"
+        hint = "add images of other sources, name the true ones with --group-by, or pass --group-by none"
+        raise TooFewGroups(f"{cause}, too few for {len(wanted)} splits", hint)
     # A few large groups would fill validation or test, whose score would then rest on those few. They go to train.
     held_out = max(1, min(counts[split] for split in wanted[1:] or wanted))
     is_bulky = sizes > min(held_out, max(held_out / _LEAST_GROUPS, 4 * float(np.median(sizes))))

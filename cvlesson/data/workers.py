@@ -1,6 +1,5 @@
 """Runs candidates, transforms and repeats: here, or on a Dask cluster, through the same function."""
 
-import io
 import itertools
 import logging
 import operator
@@ -11,14 +10,14 @@ import sys
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, Literal
 
-from cvlesson.data.image_set import ImageSet
 from cvlesson.utils import parallel, progress
 from cvlesson.utils.errors import InputError, missing_extra
 from cvlesson.utils.progress import Advance
@@ -26,6 +25,11 @@ from cvlesson.utils.version import VERSION
 
 # Threads suit work that is mostly large array operations; processes suit many tiny ones, which hold the GIL.
 Spread = Literal["serial", "threads", "processes"]
+
+CONNECT_SECONDS = 3
+WORKER_SECONDS = 20  # how long to wait for a worker, when the cluster has none
+_KEPT_JOBS = 8  # on the cluster, so that images or a network are sent once for all their rounds
+_START = "start one with `dask scheduler`, and workers with `dask worker ADDRESS`"
 
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
@@ -35,7 +39,19 @@ def using_cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    with connected(address) as cluster, _cluster.set(cluster):
+    try:
+        from distributed import Client
+    except ImportError:
+        raise missing_extra("--cluster", "cluster") from None
+    # A lost scheduler is reported once, by us.
+    for name in ("distributed", "distributed.client", "tornado", "tornado.application"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}", _START) from None
+    with warnings.catch_warnings(), closing(client), _cluster.set(Cluster(client, address)):
+        warnings.filterwarnings("ignore", "Sending large graph")
         yield
 
 
@@ -43,9 +59,9 @@ def on_cluster() -> bool:
     return _cluster.get() is not None
 
 
-def cluster_cores() -> int:
+def cores() -> int:
     cluster = _cluster.get()
-    return cluster.cores if cluster else 0
+    return len(cluster.seats()) if cluster else parallel.jobs()
 
 
 def distribute[Shared, Item, Result](
@@ -73,14 +89,10 @@ def distribute[Shared, Item, Result](
             advance(1)
             return result
 
-        if local == "processes" and parallel.jobs() > 1 and _may_fork():
+        # Only Linux forks safely, and beside no thread that may hold a lock. Any other start costs more than it saves.
+        if local == "processes" and parallel.jobs() > 1 and sys.platform == "linux" and threading.active_count() == 1:
             return _in_processes(partial(work, shared), items, advance)
         return parallel.spread(counted, items) if local == "threads" else [counted(item) for item in items]
-
-
-def _may_fork() -> bool:
-    """Only on Linux, and beside no thread that may hold a lock. Any other start costs more than it saves."""
-    return sys.platform == "linux" and threading.active_count() == 1
 
 
 def _in_processes[Item, Result](
@@ -117,33 +129,27 @@ def _follow_parent() -> None:
     threading.Thread(target=end_with, args=[parent_process()], daemon=True).start()
 
 
-CONNECT_SECONDS = 3
-WORKER_SECONDS = 20  # how long to wait for a worker, when the cluster has none
-_START = "start one with `dask scheduler`, and workers with `dask worker ADDRESS`"
-
-
 class Cluster:
     """Work is sent as bytes under functions of the standard library, so only workers need cvlesson installed."""
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
-        self._sent_images: dict[ImageSet, Any] = {}
-        self._last_sent: tuple[Any, Any, Any] = None, None, None
+        self._jobs: deque[tuple[Any, Any, Any]] = deque(maxlen=_KEPT_JOBS)
 
-    @property
-    def cores(self) -> int:
+    def seats(self) -> list[str]:
+        """Each worker's address, once for each of its threads."""
         with self._failures_named():
-            return sum(self._client.nthreads().values())
+            return [worker for worker, threads in self._client.nthreads().items() for _ in range(threads)]
 
     def map(self, work: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], advance: Advance) -> list[Any]:
+        # Left to itself, Dask may queue every task on the one worker that holds the job.
+        places = itertools.cycle([{"workers": [seat], "allow_other_workers": True} for seat in self.seats()] or [{}])
         with self._failures_named():
-            last_work, last_shared, job = self._last_sent
-            if work is not last_work or shared is not last_shared:  # a network is sent once for all its rounds
-                job = self._send(work, shared)
-                self._last_sent = work, shared, job
-            # Left to itself, Dask may queue every task on the one worker that holds the job.
-            seats = [worker for worker, threads in self._client.nthreads().items() for _ in range(threads)]
-            places = itertools.cycle([{"workers": [seat], "allow_other_workers": True} for seat in seats] or [{}])
+            job = next((job for sent, data, job in self._jobs if sent is work and data is shared), None)
+            if job is None:  # it is sent as a task, which unlike scattered data outlives the worker that holds it
+                loader = self._submit(pickle.loads, pickle.dumps(_job))
+                job = self._submit(operator.call, loader, VERSION, pickle.dumps((work, shared)))
+                self._jobs.append((work, shared, job))
             futures = [self._submit(operator.call, job, pickle.dumps(item), **next(places)) for item in items]
             return [self._result(future, advance) for future in futures]
 
@@ -174,26 +180,6 @@ class Cluster:
                 return result
         raise InputError(f"the cluster at {self._address} has no workers", _START)
 
-    def _send(self, work: Callable[[Any, Any], Any], shared: Any) -> Any:
-        """Images are sent once, as tasks: unlike scattered data, a task outlives the worker that holds it."""
-        needed: list[Any] = []
-
-        def reference(value: object) -> int | None:
-            if not isinstance(value, ImageSet):
-                return None
-            if value not in self._sent_images:
-                self._sent_images[value] = self._loaded(value)
-            needed.append(self._sent_images[value])
-            return len(needed) - 1
-
-        packed = io.BytesIO()
-        pickler = type("Packer", (pickle.Pickler,), {"persistent_id": staticmethod(reference)})
-        pickler(packed).dump((work, shared))
-        return self._submit(operator.call, self._loaded(_job), VERSION, packed.getvalue(), *needed)
-
-    def _loaded(self, value: Any) -> Any:
-        return self._submit(pickle.loads, pickle.dumps(value))
-
     def _submit(self, *call: Any, **placement: Any) -> Any:
         """On the client's own thread, which crashes if it loses the scheduler while another thread adds a task."""
 
@@ -203,32 +189,10 @@ class Cluster:
         return self._client.sync(submit)
 
 
-@contextmanager
-def connected(address: str) -> Iterator[Cluster]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise missing_extra("--cluster", "cluster") from None
-    # A lost scheduler is reported once, by us.
-    for name in ("distributed", "distributed.client", "tornado", "tornado.application"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}", _START) from None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        try:
-            yield Cluster(client, address)
-        finally:
-            client.close()
-
-
-def _job(version: str, packed: bytes, *images: ImageSet) -> Callable[[bytes], bytes]:
+def _job(version: str, packed: bytes) -> Callable[[bytes], bytes]:
     if version != VERSION:
         raise InputError(f"a worker runs cvlesson {VERSION}, not {version}", "install one version everywhere")
-    unpickler = type("Unpacker", (pickle.Unpickler,), {"persistent_load": staticmethod(images.__getitem__)})
-    return partial(_run, *unpickler(io.BytesIO(packed)).load())
+    return partial(_run, *pickle.loads(packed))
 
 
 @cache

@@ -13,7 +13,7 @@ from cvlesson.data.decisions import Decisions
 from cvlesson.data.groups import Grouping
 from cvlesson.data.image_set import ImageSet
 from cvlesson.data.split import Split
-from cvlesson.data.workers import distribute
+from cvlesson.data.workers import Spread, distribute
 from cvlesson.evaluation.evaluator import Evaluator
 from cvlesson.evaluation.outcome import Outcome
 from cvlesson.evaluation.resolution import MOST_FITTED, tried_sides
@@ -26,6 +26,7 @@ from cvlesson.utils.quoting import command_line
 DEFAULT_SEED = 20260218
 MAX_REPEATS = 10_000
 _REPEATS_WORTH_PROCESSES = 100
+_REBUILT = ("split", "evaluator", "whole_evaluator")  # after unpickling
 
 
 class Presets(NamedTuple):
@@ -73,9 +74,7 @@ class Dataset:
             raise InputError(f"cannot repeat {self.repeats:,} times", f"give --repeats 1 to {MAX_REPEATS:,}")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("split", "evaluator", "whole_evaluator")
-        }
+        return {name: value for name, value in vars(self).items() if name not in _REBUILT}
 
     @cached_property
     def split(self) -> Split:
@@ -134,15 +133,14 @@ class Study(Protocol):
 
 
 def run(dataset: Dataset, studies: Sequence[Study]) -> list[Any]:
+    job, numbers = (dataset, studies), range(dataset.repeats)
     if dataset.repeats == 1:
-        measured = [_measure((dataset, studies), 0)]
+        measured = [_measure(job, 0)]
     else:
         # Generated images are tiny, so their many small calls hold the interpreter's lock.
         forks = dataset.generate is not None and dataset.repeats >= _REPEATS_WORTH_PROCESSES
-        numbers, travels = range(dataset.repeats), dataset.evaluator.travels
-        measured = distribute(
-            _measure, (dataset, studies), numbers, "Repeating", "processes" if forks else "serial", travels=travels
-        )
+        local: Spread = "processes" if forks else "serial"
+        measured = distribute(_measure, job, numbers, "Repeating", local, travels=dataset.evaluator.travels)
     return [study.conclude(dataset, repeats) for study, *repeats in zip(studies, *measured, strict=True)]
 
 

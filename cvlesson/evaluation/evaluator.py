@@ -45,12 +45,12 @@ class Evaluator:
     @cached_property
     def fitter(self) -> Fitter:
         """Of all training images."""
-        return Fitter(self.split.images.take(self.split.rows(TRAIN)), self.split.seed, self.balanced, self.model)
+        return Fitter(self.split.part(TRAIN), self.split.seed, self.balanced, self.model)
 
     @property
     def travels(self) -> bool:
         """Whether its trials can run on a cluster: they need neither files nor the feature cache."""
-        return self.split.images.travels and self.model is None
+        return self.split.images.store.is_in_memory and self.model is None
 
     @property
     def choosing(self) -> tuple[Fold, ...]:
@@ -85,10 +85,8 @@ class Evaluator:
         """
         train = self.split.rows(TRAIN)
         if size * count > len(train):
-            raise InputError(
-                f"{counted(count, 'slice')} of {size:,} need {size * count:,} training images, of {len(train):,}",
-                "give --split more training images, or augment a lower --train-size or --slices",
-            )
+            cause = f"{counted(count, 'slice')} of {size:,} need {size * count:,} training images, of {len(train):,}"
+            raise InputError(cause, "give --split more training images, or augment a lower --train-size or --slices")
         if shuffle:
             train = train[splitting.shuffled(self.split.images.take(train), self.split.seed)]
         others = self.split.parts.copy()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvlesson.data.image_set import ImageSet
+from cvlesson.data.image_set import ImageSet, stacked
 from cvlesson.evaluation.outcome import class_weights
 from cvlesson.features.extractor import cached_pixels
 from cvlesson.features.mixture import Mixture, Views
@@ -18,7 +18,7 @@ from cvlesson.ops.probes import fit_probe
 from cvlesson.ops.recipe import Pipeline, Recipe, training_hashes
 from cvlesson.ops.registry import Call, positional_names
 from cvlesson.ops.stack import Stack
-from cvlesson.utils.arrays import Array, Examples, Floats, Images, Indices
+from cvlesson.utils.arrays import Array, Examples, Images, Indices
 from cvlesson.utils.errors import InputError
 from cvlesson.utils.pca import Sample
 from cvlesson.utils.ridge import EXACT_ROWS
@@ -104,7 +104,8 @@ class Fitter:
 
     def entering(self, pipeline: Pipeline, images: ImageSet) -> ImageSet:
         """The images that transforms work on: the originals, after the pipeline's resize if it starts with one."""
-        resize = pipeline.fitted.resize if pipeline.fitted else self._whole(pipeline).leading_resize
+        whole = pipeline.with_one_shape(self.train.default_size)
+        resize = pipeline.fitted.resize if pipeline.fitted else whole.leading_resize
         return self._lazily((resize,), images) if resize else images
 
     def recipe(self, pipeline: Pipeline) -> Recipe:
@@ -112,7 +113,7 @@ class Fitter:
             return pipeline.fitted
         if pipeline.learns:
             self.preprocessed(pipeline)  # for its errors, which say which step failed
-        whole, train = self._whole(pipeline), self.train
+        whole, train = pipeline.with_one_shape(self.train.default_size), self.train
         stages = tuple(self._stage(whole.calls[: number + 1]) for number in range(len(whole.calls)))
         head = whole.calls[: self._head_length(whole.calls)] or whole.calls[: whole.leading_resize is not None]
         width, height = head[-1].options["size"] if head else train.shapes[0, ::-1].tolist()
@@ -155,11 +156,8 @@ class Fitter:
         if sum(sample.images.nbytes for _, sample in held) > KEPT_BYTES:
             self._arrays = {key: kept for key, kept in held if needed is not None and key[0] == needed[: len(key[0])]}
 
-    def _whole(self, pipeline: Pipeline) -> Pipeline:
-        return pipeline.with_one_shape(self.train.default_size)
-
     def _steps(self, pipeline: Pipeline) -> Steps:
-        return (pipeline.fitted,) if pipeline.fitted else self._whole(pipeline).calls
+        return (pipeline.fitted,) if pipeline.fitted else pipeline.with_one_shape(self.train.default_size).calls
 
     def _trial_steps(self, trial: Trial) -> Steps:
         pipeline = trial.pipeline
@@ -222,19 +220,19 @@ class Fitter:
         if operation.takes_originals:
             mixture, sets = self.feature_map(trial), [self._lazily(steps, each) for each in (images, *copies)]
             if not isinstance(mixture, Mixture):  # a user's own probe
-                return _joined(list(map(mixture, sets)))
+                return stacked(list(map(mixture, sets)))
             features = mixture.features(*sets)
             is_kept = isinstance(features, Views) and not copies
             return self._fitted.setdefault((steps, mixture, images), features) if is_kept else features
         blocks = [self._sample(steps, images).images, *(self._lazily(steps, copy).pixels() for copy in copies)]
         if not operation.prepare:
-            return _joined(blocks)
+            return stacked(blocks)
         feature_map = self.feature_map(trial)
         if sum(map(len, blocks)) > EXACT_ROWS:
-            return _LazyFeatures(_joined(blocks), feature_map)
+            return _LazyFeatures(stacked(blocks), feature_map)
         key = (steps, images, self._feature_key(trial.probe))
         originals = self._once(self._arrays, key, lambda: Sample(feature_map(blocks[0]))).images
-        return _joined([originals, *map(feature_map, blocks[1:])])
+        return stacked([originals, *map(feature_map, blocks[1:])])
 
     def examples(self, trial: Trial) -> tuple[Examples, Indices]:
         """The training rows and their copies, and the row that each came from."""
@@ -247,10 +245,13 @@ class Fitter:
         if trial.setup != NO_SETUP:
             copies = list(copies_of(self._copied(trial), trial.setup, self.seed, trial.copies))
         values = self._features(trial, train, [copy for copy, _ in copies])
-        labels = _joined([train.labels, *(copy.labels for copy, _ in copies)])
-        origins = _joined([np.arange(len(train)), *(rows for _, rows in copies)])
-        groups = train.group_numbers()[origins]
-        return Examples(values, labels, self._weights(labels), len(train.classes), self.seed, groups), origins
+        labels = stacked([train.labels, *(copy.labels for copy, _ in copies)])
+        origins = stacked([np.arange(len(train)), *(rows for _, rows in copies)])
+        weights = np.ones(len(labels), np.float32)
+        if added := len(labels) - len(train):  # copies weigh half, as in a training loop that transforms half
+            weights[: len(train)], weights[len(train) :] = 0.5, 0.5 * len(train) / added
+        weights = class_weights(labels, weights) if self.balanced else weights
+        return Examples(values, labels, weights, len(train.classes), self.seed, train.group_numbers()[origins]), origins
 
     def _copied(self, trial: Trial) -> ImageSet:
         """The training images that copies are made of, in memory once they are resized."""
@@ -259,16 +260,3 @@ class Fitter:
         if not resize or not resize.operation.resizes:
             return self.train
         return self._lazily((resize,), self.train).loaded(self._sample((resize,), self.train).images)
-
-    def _weights(self, labels: Indices) -> Floats:
-        """Originals and copies weigh half each, as in a training loop that transforms half its images."""
-        originals = len(self.train)
-        weights = np.ones(len(labels), np.float32)
-        if len(labels) > originals:
-            weights[:originals] = 0.5
-            weights[originals:] = 0.5 * originals / (len(labels) - originals)
-        return class_weights(labels, weights) if self.balanced else weights
-
-
-def _joined(blocks: Sequence[Array]) -> Array:
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

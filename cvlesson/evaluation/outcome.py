@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cvlesson.data.image_set import ImageSet
+from cvlesson.ops.classifier import SURE, Batch, Predictions
 from cvlesson.ops.probes import class_ridge
+from cvlesson.ops.recipe import Recipe
 from cvlesson.utils.arrays import Array, Examples, Floats, Indices, floats
 
 # A class is rare with fewer held-out images than this, and under this share of the average class's count.
@@ -110,11 +112,8 @@ def pooled(outcomes: Sequence[Outcome], *, same_rows: bool = False) -> Outcome:
         return first
     each = [outcome.targets for outcome in outcomes]
     groups = [np.arange(len(own.truth)) if own.groups is None and same_rows else own.groups for own in each]
-    targets = first.targets._replace(
-        truth=np.concatenate([own.truth for own in each]),
-        groups=_joined(groups),
-        leaked=_joined([own.leaked for own in each]),
-    )
+    truth, leaked = np.concatenate([own.truth for own in each]), _joined([own.leaked for own in each])
+    targets = first.targets._replace(truth=truth, groups=_joined(groups), leaked=leaked)
     predicted = np.concatenate([outcome.predicted for outcome in outcomes])
     return Outcome(targets, predicted, _joined([outcome.margins for outcome in outcomes]))
 
@@ -135,3 +134,28 @@ def class_weights(labels: Indices, weights: Floats) -> Floats:
     """The same total weight, shared equally among the classes."""
     totals = np.bincount(labels, weights)
     return floats(weights * round(totals.sum()) / np.count_nonzero(totals) / totals[labels])
+
+
+class Predicted(NamedTuple):
+    """What a recipe makes of a batch of new images, beside whatever labels they have."""
+
+    recipe: Recipe
+    images: ImageSet
+    predictions: Predictions
+    batch: Batch
+    to_review: Array
+    is_seen: Array  # in training
+    truth: Indices  # into the recipe's classes; -1 without a label, or with one that it does not know
+    outcome: Outcome | None  # of those with a label, where the ones that it has seen count as leaked
+
+    @staticmethod
+    def of(recipe: Recipe, images: ImageSet, reviewed: Array, *, balanced: bool) -> Predicted:
+        predictions, classifier = recipe.predictions(recipe.checked(images)), recipe.classifier
+        assert classifier
+        numbers = {name: number for number, name in enumerate(classifier.classes)}
+        truth = np.array([*(numbers.get(name, -1) for name in images.classes), -1])[images.labels]
+        is_seen, known = np.isin(images.digests, classifier.trained_on), truth >= 0
+        targets = Targets(truth[known], None, balanced, leaked=is_seen[known] if is_seen[known].any() else None)
+        outcome = Outcome.of(targets, predictions.probabilities[known]) if known.any() else None
+        to_review = (predictions.probabilities.max(axis=1) < SURE) & ~reviewed
+        return Predicted(recipe, images, predictions, classifier.batch(predictions), to_review, is_seen, truth, outcome)

@@ -19,7 +19,6 @@ from cvlesson.utils.ridge import SPREAD_ROWS, Scaling, unit_spread
 NETWORK = "network"
 HANDCRAFTED = {"hog": HOG, "strokes": STROKES, "colour": COLOUR}
 _VIEW_LENGTH = 0.5  # of a stack's centred vectors; choosing it for each view by held-out loss scored no better
-
 _KEPT_ROWS = 4096
 
 
@@ -42,33 +41,26 @@ class Mixture:
         if not total:
             raise InputError("every kind of feature has weight 0", "give one of them a weight above 0")
         sample = train.take(slice(None, None, len(train) // SPREAD_ROWS + 1))
-        extractors = {kind: extractor_of(kind, model, side) for kind, weight in weights.items() if weight}
-        components = [
-            Component(kind, extractor, unit_spread(extract(extractor, sample), weights[kind] / total))
-            for kind, extractor in extractors.items()
-        ]
-        return Mixture(tuple(components), model, side)
+        views = {kind: extractor_of(kind, model, side) for kind, weight in weights.items() if weight}
+        scalings = (unit_spread(extract(view, sample), distance=weights[kind] / total) for kind, view in views.items())
+        return Mixture(tuple(map(Component, views, views.values(), scalings)), model, side)
 
     @staticmethod
-    def of_views(train: ImageSet, model: Model | None, side: int) -> Mixture:
+    def of_views(train: ImageSet, model: Model | None, *, size: int) -> Mixture:
         """Every view, for a stack to weigh."""
         sample = train.take(slice(None, None, len(train) // SPREAD_ROWS + 1))
-        views = {**(model.views(side) if model else {}), **HANDCRAFTED}
-        means = {kind: floats(extract(view, sample).mean(axis=0, dtype=np.float64)) for kind, view in views.items()}
-        components = (Component(kind, view, Scaling(means[kind], _VIEW_LENGTH, True)) for kind, view in views.items())
-        return Mixture(tuple(components), model, side)
+        views = {**(model.views(size) if model else {}), **HANDCRAFTED}
+        means = (floats(extract(view, sample).mean(axis=0, dtype=np.float64)) for view in views.values())
+        scalings = (Scaling(mean, _VIEW_LENGTH, is_length=True) for mean in means)
+        return Mixture(tuple(map(Component, views, views.values(), scalings)), model, size)
 
     def only(self, kinds: Collection[str]) -> Mixture:
         components = tuple(each for each in self.components if each.kind in kinds)
         return Mixture(components, self.model if set(kinds) - set(HANDCRAFTED) else None, self.side)
 
-    @property
-    def is_stacked(self) -> bool:
-        return self.components[0].scaling.is_length
-
     def features(self, *sets: ImageSet) -> Floats | Views:
         """As its probe takes them."""
-        return Views(self, *sets) if self.is_stacked else stacked(list(map(self, sets)))
+        return Views(self, *sets) if self.components[0].scaling.is_length else stacked(list(map(self, sets)))
 
     def __call__(self, images: ImageSet) -> Floats:
         ends = np.cumsum([len(component.scaling.mean) for component in self.components])

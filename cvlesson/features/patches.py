@@ -72,10 +72,8 @@ class PatchFeatures:
     def _pooled(self, planes: Floats) -> Floats:
         responses = (flat(self.filters) @ _patches(planes, self.filters.shape[2:])).reshape(-1, len(self.pooling))
         above, below = np.maximum(responses, self.threshold), np.minimum(responses, -self.threshold)
-        # Clip rounding error before the square root.
-        fired = np.sqrt(
-            np.maximum(np.stack([above @ self.pooling, -(below @ self.pooling)]) - (self.threshold + 1e-5), 0)
-        )
+        excess = np.stack([above @ self.pooling, -(below @ self.pooling)]) - (self.threshold + 1e-5)
+        fired = np.sqrt(np.maximum(excess, 0))  # rounding error is clipped before the square root
         if self.slack:  # weigh up what either sign shares, and what all cells share
             fired += self.slack / (2 - self.slack) * fired[::-1]
             fired += self.slack * fired.mean(axis=2, keepdims=True)
@@ -112,7 +110,7 @@ def fit_patch_features(
     for name, weight in {"patches": 1.0, "pixels": pixels, "tones": tones, "hog": hog, "colour": colour}.items():
         if weight:
             values = in_chunks(partial(features.kind, name), sample, _PIXELS_AT_ONCE * sample.shape[3])
-            scalings[name] = unit_spread(values, weight / 2)
+            scalings[name] = unit_spread(values, distance=weight / 2)
     return replace(features, scalings=scalings)
 
 
@@ -134,7 +132,6 @@ def _learned_filters(patches: Floats, count: int, random: np.random.Generator) -
     filters = imaging.unit_rows(white[random.choice(len(white), count, p=energy / energy.sum())])
     for _ in range(_ROUNDS):
         responses = white @ filters.T
-        filters = imaging.unit_rows(
-            filters + (responses * ridge.indicators(np.abs(responses).argmax(axis=1), count)).T @ white
-        )
+        strongest = responses * ridge.indicators(np.abs(responses).argmax(axis=1), count)
+        filters = imaging.unit_rows(filters + strongest.T @ white)
     return floats(filters @ whitening.T / ((white @ filters.T).std() + 1e-6))

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvlesson.data.image_set import ImageSet
+from cvlesson.data.image_set import ArrayStore, ImageSet
 from cvlesson.data.splitting import Sizes, in_order
-from cvlesson.data.store import ArrayStore
 from cvlesson.evaluation.dataset import Dataset, Presets
 from cvlesson.evaluation.evaluator import Evaluator
 from cvlesson.lesson import blocks

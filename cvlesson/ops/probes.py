@@ -19,7 +19,7 @@ from cvlesson.ops.stack import StackedRidges
 from cvlesson.utils.arrays import Array, Examples, Images, flat, floats
 from cvlesson.utils.errors import InputError, counted
 from cvlesson.utils.neighbours import nearest_rows
-from cvlesson.utils.ridge import KernelRidge, Scaling, dot, indicators, unit_spread
+from cvlesson.utils.ridge import KernelRidge, dot, indicators, unit_spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +61,8 @@ def mean(train: Examples) -> LazyLearner:
 def nearest(train: Examples, queries: Array, *, k: Annotated[int, Param("Neighbours", min=1, max=255)] = 1) -> Array:
     """Let the nearest training images vote; a tied vote goes to the lowest class."""
     if k > len(train.labels):
-        raise InputError(
-            f"nearest:{k} needs {k} neighbours, but has {counted(len(train.labels), 'training image')}",
-            f"use nearest:{len(train.labels)} or fewer",
-        )
+        cause = f"nearest:{k} needs {k} neighbours, but has {counted(len(train.labels), 'training image')}"
+        raise InputError(cause, f"use nearest:{len(train.labels)} or fewer")
     votes = np.zeros((len(queries), train.classes), np.uint8)
     for choices in train.labels[nearest_rows(train.values, queries, k)].T:
         votes[np.arange(len(queries)), choices] += 1
@@ -75,22 +73,16 @@ MAX_LINEAR_RANK = 8192
 Ridge = Annotated[float, Param("Ridge", min=1e-3, max=1e6)]
 
 
-def _scaling(train: Images) -> Scaling:
-    return unit_spread(train)
-
-
-@probe(takes_flat=True, prepare=_scaling)
+@probe(takes_flat=True, prepare=unit_spread)
 def linear(train: Examples, *, penalty: Ridge = 1.0) -> KernelRidge:
     """Fit a linear ridge classifier."""
     if min(len(train.values), width := train.values[:1].size) > MAX_LINEAR_RANK:
-        raise InputError(
-            f"linear takes at most {MAX_LINEAR_RANK:,} values an image on this many images, not {width:,}",
-            "shrink the images first, or use --probe kernel",
-        )
+        cause = f"linear takes at most {MAX_LINEAR_RANK:,} values an image on this many images, not {width:,}"
+        raise InputError(cause, "shrink the images first, or use --probe kernel")
     return class_ridge(train, penalty, kernel=dot, constant=4)
 
 
-@probe(takes_flat=True, prepare=_scaling, is_ridge=True)
+@probe(takes_flat=True, prepare=unit_spread, is_ridge=True)
 def kernel(train: Examples, *, penalty: Ridge = 0.01) -> KernelRidge:
     """Fit ridge regression with an RBF kernel as wide as the mean squared distance."""
     return class_ridge(train, penalty)
@@ -132,11 +124,7 @@ def handcrafted(
     return class_ridge(train, penalty)
 
 
-def _views(train: ImageSet, model: Model | None, *, size: int) -> Mixture:
-    return Mixture.of_views(train, model, size)
-
-
-@probe(prepare=_views, takes_originals=True, is_ridge=True)
+@probe(prepare=Mixture.of_views, takes_originals=True, is_ridge=True)
 def stack(
     train: Examples, *, size: Annotated[int, Param("Side of a second, larger pass; 0 for none", min=0, max=224)] = 0
 ) -> StackedRidges:
@@ -192,9 +180,7 @@ def threshold(
 ) -> Array:
     """Predict the second of two classes when the pixels at or above a threshold span more columns than rows."""
     if train.classes != 2:
-        raise InputError(
-            f"threshold tells tall from wide, so it needs 2 classes, not {train.classes}",
-            "use --probe nearest or --probe kernel",
-        )
+        cause = f"threshold tells tall from wide, so it needs 2 classes, not {train.classes}"
+        raise InputError(cause, "use --probe nearest or --probe kernel")
     assert level is not None, "a study expands a bare threshold into candidates"
     return (queries[:] >= level).sum(axis=2)  # the box's height scores for the first class, its width for the second

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cvlesson.data.image_set import ANY_SIDE, Edit, ImageSet, stacked
-from cvlesson.features.cache import FeatureCache, using_cache
+from cvlesson.features.extractor import FeatureCache, using_cache
 from cvlesson.features.mixture import Mixture
 from cvlesson.ops.apply import Stage
 from cvlesson.ops.classifier import Classifier, Predictions
@@ -29,9 +29,9 @@ from cvlesson.utils.parallel import single_threaded_libraries, slices
 from cvlesson.utils.value_range import BYTE, STANDARD, WORD, ValueRange, range_of
 
 Given = ArrayLike | Sequence[ArrayLike]
-
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
-_PREDICTED_ROWS = 1024
+FIT_STEPS = {"stretch": "resize", "crop": "centre-crop", "pad": "letterbox"}
+_PREDICTED_ROWS, _HASHED_ROWS = 1024, 256
 
 
 class Pipeline(NamedTuple):
@@ -218,9 +218,7 @@ class Recipe(FrozenTransformer):
     def predictions(self, images: ImageSet) -> Predictions:
         """Of any number of images, a few at a time."""
         classifier, edited, found = self._classifier, self.steps_only.lazily(images), []
-        made: Any = (
-            (self.mixture.features if classifier.is_stack else self.mixture) if self.mixture else ImageSet.pixels
-        )
+        made: Any = self.mixture.features if self.mixture and classifier.is_stack else self.mixture or ImageSet.pixels
         with progress.task("Predicting", len(images)) as advance:
             for chunk in map(edited.take, slices(len(images), _PREDICTED_ROWS)):
                 found.append(classifier(made(chunk)))
@@ -249,10 +247,6 @@ class Recipe(FrozenTransformer):
         return ImageSet.of(_to_levels(self.levels, levels, batch), value_range=self.levels, history="levels")
 
 
-def _flattened(images: Images, digests: Array) -> Images:
-    return flat(images)
-
-
 def _batches(images: Given) -> list[Array]:
     is_mixed = isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1
     return [np.asarray(one)[None] for one in images] if is_mixed else [np.asarray(images)]  # type: ignore[union-attr]
@@ -272,11 +266,12 @@ def _to_channels(channels: int, images: Images, digests: Array) -> Images:
     return imaging.luma(images) if channels == 1 else images.repeat(3, axis=3)
 
 
-_MOST = 256
+def _flattened(images: Images, digests: Array) -> Images:
+    return flat(images)
 
 
 def training_hashes(recipe: Recipe, train: ImageSet) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_hashes(recipe, train.take(slice(None, None, len(train) // _MOST + 1)))))
+    return tuple(dict.fromkeys(_hashes(recipe, train.take(slice(None, None, len(train) // _HASHED_ROWS + 1)))))
 
 
 def was_fitted_on_any(recipe: Recipe, images: ImageSet) -> bool:
@@ -288,6 +283,3 @@ def _hashes(recipe: Recipe, images: ImageSet) -> list[str]:
     resize = recipe.resize or Call("step", "letterbox", (Size(recipe.shape[1], recipe.shape[0]),))
     batches = Stage(resize, images.value_range).lazily(images).batches()
     return [blake2b(floats(image).data, digest_size=8).hexdigest() for _, batch in batches for image in batch]
-
-
-FIT_STEPS = {"stretch": "resize", "crop": "centre-crop", "pad": "letterbox"}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvlesson.data import workers
-from cvlesson.data.store import ArrayStore, ImageStore, digests_of, extremes_of, moments_of, rows_of
+from cvlesson.data.image_set import ArrayStore, ImageStore, digests_of, extremes_of, moments_of, rows_of
 from cvlesson.readers import limits
 from cvlesson.readers.decoding.colour import grey_if_equal
 from cvlesson.readers.listing import Item, LazyItem, Listing, fetched

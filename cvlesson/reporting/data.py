@@ -35,7 +35,7 @@ class Tally:
         self._form = {"classes": len(images.classes), "height": size[1], "width": size[0], "channels": images.channels}
         if images.default_size:
             self._form |= {"original_height": images.median_size.height, "original_width": images.median_size.width}
-        means = images.means()
+        means = images.store.moments(images.indices)[:, :, 0].mean(axis=1)
         self._means += [float(means.min()), float(means.max())]
         if images.splits is not None:
             self._splits += np.bincount(images.splits, minlength=len(SPLIT_NAMES))

@@ -4,7 +4,7 @@ import numpy as np
 
 from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.evaluation.prediction import Predicted
+from cvlesson.evaluation.outcome import Predicted
 from cvlesson.ops.classifier import UNFAMILIAR
 from cvlesson.render.blocks import Block, Table
 from cvlesson.reporting import wording

@@ -12,7 +12,7 @@ import numpy as np
 from cvlesson.checks.finding import Finding
 from cvlesson.data.decisions import digest_texts
 from cvlesson.evaluation.dataset import Dataset
-from cvlesson.evaluation.prediction import Predicted
+from cvlesson.evaluation.outcome import Predicted
 from cvlesson.export.images import relative_paths
 from cvlesson.export.output import MARKER
 from cvlesson.features.extractor import extract

@@ -160,7 +160,7 @@ def _effect(findings: Sequence[ClassVerdict], images: ImageSet) -> LabelEffect:
     def having(verdict: str) -> tuple[int, ...]:
         return tuple(each.label for each in findings if each.verdict == verdict and counts[each.label])
 
-    counts = images.class_counts()
+    counts = np.bincount(images.labels, minlength=len(images.classes))
     remap = tuple((each.label, each.becomes) for each in findings if each.remappable and each.becomes is not None)
 
     return LabelEffect(having("becomes"), remap, having("suspect"), having("cannot-tell"), findings)

@@ -12,6 +12,8 @@ Array = NDArray[Any]
 Images = NDArray[Any]  # N×H×W×C of any real type, with 1 or 3 channels; N×K after a flattening step
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
+Cell = str | int | float | bool | None
+Row = dict[str, Cell]
 
 TRAIN, VALIDATION, TEST, UNUSED = range(4)
 SPLIT_NAMES = ("train", "validation", "test", "unused")
@@ -55,23 +57,13 @@ def as_batch(given: Array) -> Images:
     if batch.ndim == 4 and batch.shape[3] not in (1, 3) and batch.shape[1] in (1, 3):
         batch = batch.transpose(0, 2, 3, 1)
     if batch.ndim != 4 or batch.shape[3] not in (1, 3) or not batch.size or batch.dtype.kind not in "buif":
-        raise InputError(
-            f"cannot read {given.dtype} of shape {given.shape} as a batch of images",
-            "give N×H×W or N×H×W×C numbers with 1 or 3 channels; for one image, pass image[None]",
-        )
+        hint = "give N×H×W or N×H×W×C numbers with 1 or 3 channels; for one image, pass image[None]"
+        raise InputError(f"cannot read {given.dtype} of shape {given.shape} as a batch of images", hint)
     if batch.dtype.kind == "f" and not np.isfinite(batch).all():
         raise InputError("the images hold NaN or infinite values", "replace them with numbers")
     return batch
 
 
-Cell = str | int | float | bool | None
-
-
-Row = dict[str, Cell]
-
-
 def table_rows(columns: Mapping[str, Array]) -> list[Row]:
-    return [
-        dict(zip(columns, cells, strict=True))
-        for cells in zip(*(each.tolist() for each in columns.values()), strict=True)
-    ]
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, cells, strict=True)) for cells in rows]

@@ -18,15 +18,15 @@ _CLUSTER_ROWS, _CLUSTERS_PER_ROW = 1000, 4  # some 4,000 candidates, well over t
 def nearest_rows(store: Array, queries: Array, count: int = 1) -> Indices:
     """For each query, the `count` rows of `store` nearest to it, nearest first; the first row wins a tie."""
     store, queries = flat(store), flat(queries)
-    if len(store) * len(queries) <= _DIRECT_PAIRS or len(store) < 1024 or len(queries) <= _DIRECT_QUERIES:
-        if store.size > _DIRECT_VALUES:
-            cells = np.array_split(np.arange(len(store)), min(len(store), store.size // _DIRECT_VALUES + 1))
-            return _among(store, queries, count, cells, np.ones((len(cells), len(queries)), bool))
-        exact = store.astype(np.float64)
-        return gather(lambda rows: _closest(exact, queries[rows], count)[0], len(queries), 1024)
-    tree = _KDTree(store, count)
-    blocks = slices(len(queries), min(16384, _BOUNDS // len(tree.members)))
-    return np.concatenate([_among(store, queries[b], count, tree.members, tree.needed(queries[b])) for b in blocks])
+    if len(store) * len(queries) > _DIRECT_PAIRS and len(store) >= 1024 and len(queries) > _DIRECT_QUERIES:
+        tree = _KDTree(store, count)
+        blocks = [queries[rows] for rows in slices(len(queries), min(16384, _BOUNDS // len(tree.members)))]
+        return np.concatenate([_among(store, block, count, tree.members, tree.needed(block)) for block in blocks])
+    if store.size > _DIRECT_VALUES:
+        cells = np.array_split(np.arange(len(store)), min(len(store), store.size // _DIRECT_VALUES + 1))
+        return _among(store, queries, count, cells, np.ones((len(cells), len(queries)), bool))
+    exact = store.astype(np.float64)
+    return gather(lambda rows: _closest(exact, queries[rows], count)[0], len(queries), 1024)
 
 
 def _closest(rows: Array, queries: Array, count: int) -> tuple[Indices, Array]:
@@ -137,11 +137,11 @@ class _KDTree:
         centred = np.subtract(sample, self._mean, dtype=np.float32)
         self._scale = np.float32(1 / (float(np.abs(centred).max()) or 1.0))  # keeps squares within float32
         self._axes, self._widths = _useful_axes(centred * self._scale)
-        self._coordinates = self._projected(store)
+        self._coordinates, rows = self._projected(store), np.arange(len(store))
         if self._axes.size:
-            self.members = _leaves(self._coordinates[:, :_BOX_WIDTH].T.copy(), max(_CELL_ROWS, 2 * count))
+            self.members = _leaves(self._coordinates[:, :_BOX_WIDTH].T.copy(), rows, max(_CELL_ROWS, 2 * count))
         else:
-            self.members = np.array_split(np.arange(len(store)), len(store) // _PLAIN_CELL_ROWS + 1)
+            self.members = np.array_split(rows, len(store) // _PLAIN_CELL_ROWS + 1)
 
     def needed(self, queries: Array) -> Array:
         """Cells×queries: whether the cell may hold one of the query's nearest rows."""
@@ -241,15 +241,10 @@ def _lifted(coordinates: Floats, width: int, last: Array | float) -> Floats:
     return lifted
 
 
-def _leaves(points: Floats, most: int) -> list[Indices]:
-    """Halve the rows along their widest coordinate until no part has over `most`."""
-    waiting, leaves = [np.arange(points.shape[1])], []
-    while waiting:
-        members = waiting.pop()
-        if len(members) <= most:
-            leaves.append(np.sort(members))
-            continue
-        widest = points[:, members[:: len(members) // 256 + 1]].var(axis=1).argmax()
-        halves = members[points[widest, members].argpartition(len(members) // 2)]
-        waiting += [halves[: len(members) // 2], halves[len(members) // 2 :]]
-    return leaves
+def _leaves(points: Floats, members: Indices, most: int) -> list[Indices]:
+    """Halve the members along their widest coordinate until no part has over `most`."""
+    if len(members) <= most:
+        return [np.sort(members)]
+    widest, half = points[:, members[:: len(members) // 256 + 1]].var(axis=1).argmax(), len(members) // 2
+    members = members[points[widest, members].argpartition(half)]
+    return _leaves(points, members[half:], most) + _leaves(points, members[:half], most)

@@ -43,10 +43,8 @@ class Sample:
 
     @cached_property
     def variance(self) -> Array:
-        def squares(rows: slice) -> list[Array]:
-            return [np.square(self._centred(rows), dtype=np.float64).sum(axis=0)]
-
-        return summed(squares, self._chunks())[0] / len(self.values)
+        totals = summed(lambda rows: [np.square(self._centred(rows), dtype=np.float64).sum(axis=0)], self._chunks())
+        return totals[0] / len(self.values)
 
     @property
     def spectrum(self) -> Spectrum:
@@ -58,10 +56,8 @@ class Sample:
     def _decomposed(self) -> Spectrum:
         count, width = self.values.shape
         if min(count, width) > MAX_RANK:
-            raise InputError(
-                f"{count:,} images of {width:,} values are too many to decompose: the limit is {MAX_RANK:,} values",
-                "shrink the images first, for example with letterbox:48 or gray",
-            )
+            cause = f"{count:,} images of {width:,} values are too many to decompose: the limit is {MAX_RANK:,} values"
+            raise InputError(cause, "shrink the images first, for example with letterbox:48 or gray")
         if count < width:
             # The small Gram matrix has the same eigenvalues.
             columns = slices(width, max(256, PRODUCT_VALUES // count))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import Any
 
 Advance = Callable[[int], None]
 Listener = Callable[[str, int], AbstractContextManager[Advance]]
@@ -19,7 +18,3 @@ def task(title: str, total: int) -> AbstractContextManager[Advance]:
     """Yields a function to call, from any thread, with each count of finished units."""
     listener = _listener.get()
     return listener(title, total) if listener else nullcontext(lambda _: None)
-
-
-def setting[Value](variable: ContextVar[Value], value: Value) -> AbstractContextManager[Any]:
-    return variable.set(value)

@@ -56,7 +56,7 @@ class Scaling:
         return centred
 
 
-def unit_spread(train: Array, distance: float = 1.0) -> Scaling:
+def unit_spread(train: Array, *, distance: float = 1.0) -> Scaling:
     """A map that centres features and makes the mean squared distance between training rows `distance`."""
     sample = flat(train[:: len(train) // SPREAD_ROWS + 1])
     mean = floats(sample.mean(axis=0, dtype=np.float64))
@@ -95,29 +95,26 @@ class KernelRidge:
 
     def __init__(
         self, values: Array, targets: Floats, penalty: float, *, weights: Floats | None = None, kernel: Kernel = rbf,
-        constant: float = 0, exact_rows: int = EXACT_ROWS, landmarks: int = LANDMARKS,
+        constant: float = 0,
     ) -> None:  # fmt: skip
+        from scipy.linalg import cho_factor
+
         self._values, self._targets, self._kernel, self._constant = values, targets, kernel, constant
         self._weights = np.ones(len(values), np.float32) if weights is None else weights
-        ridge: Any
-        self._is_dual = len(values) <= (values[:1].size if kernel is dot else exact_rows)
+        self._is_dual = len(values) <= (EXACT_ROWS if kernel is rbf else values[:1].size)
         self._centres, self._offset = values[:] if self._is_dual else None, np.zeros(values[:1].size, np.float32)
+        ridge: Any
         if self._centres is not None:
             gram, ridge = self._lower_gram(self._centres), np.maximum(penalty / self._weights, _LEAST_RIDGE)
         elif kernel is dot:
             (gram, self._moments), ridge = self._normal_equations(), penalty
         else:
-            self._centres = values[np.sort(generator(0).choice(len(values), landmarks, replace=False))]
+            self._centres = values[np.sort(generator(0).choice(len(values), LANDMARKS, replace=False))]
             among = rbf(self._centres, self._centres)
-            self._offset, self._constant = (
-                among.mean(axis=0),
-                0.1,
-            )  # the kernel's columns, centred, are well conditioned
+            self._offset, self._constant = among.mean(axis=0), 0.1  # centred columns are well conditioned
             gram, self._moments = self._normal_equations()
             gram[:-1, :-1] += penalty * among
             ridge = _LEAST_RIDGE * penalty + 1e-12 * gram.trace()
-        from scipy.linalg import cho_factor
-
         gram[np.diag_indices(len(gram))] += ridge
         self._factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)[0]
 
@@ -134,9 +131,9 @@ class KernelRidge:
             return Regression(None, floats(self._values[:].T @ solved), intercept)
         return Regression(self._centres, floats(solved), intercept)
 
-    def out_of_fold(self, folds: Array, targets: Floats | None = None) -> Floats:
+    def out_of_fold(self, folds: Array) -> Floats:
         """Each row's prediction by the fit without its fold. A fold may be as small as one row."""
-        targets, root = self._targets if targets is None else targets, self._root
+        targets, root = self._targets, self._root
         scale = np.float32(1) if self._is_dual else np.sqrt(self._weights)[:, None]
         projected = root @ (root.T @ (targets * scale))
         residuals = projected if self._is_dual else targets * scale - projected

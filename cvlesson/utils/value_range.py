@@ -64,8 +64,6 @@ def range_of(image: Array, stored: ValueRange) -> ValueRange:
     if low >= -OVERSHOOT and high <= 1 + OVERSHOOT:  # training loops hold whole numbers as floats from 0 to 1
         return UNIT
     if low < -OVERSHOOT and max(-low, high) < _LARGEST_STANDARD_SCORE:
-        raise InputError(
-            f"an image of floats from {low:g} to {high:g} looks normalized already, and {stored.white:g} was white",
-            "apply this before normalizing; a recipe also takes levels=(black, white)",
-        )
+        cause = f"an image of floats from {low:g} to {high:g} looks normalized already, and {stored.white:g} was white"
+        raise InputError(cause, "apply this before normalizing; a recipe also takes levels=(black, white)")
     return stored

@@ -289,7 +289,7 @@ def test_examples_name_the_callers_rows_when_a_large_set_is_sampled():
 def test_the_sample_keeps_a_rare_class_whole_and_is_its_own_sample():
     images = ImageSet.of(noise(2000, (2, 300, 1)), (np.arange(2000) < 15).astype(int))
     rows, sample = working_sample(images, None, 0)
-    assert sample.class_counts().tolist() == [SAMPLE_ROWS // 2, 15]
+    assert np.bincount(sample.labels).tolist() == [SAMPLE_ROWS // 2, 15]
     assert (sample.digests == images.digests[rows]).all()
     assert sample.pixels().shape[1:] == (1, 128, 1)
     again = working_sample(sample, None, 0)[1]

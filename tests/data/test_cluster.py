@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from networks import write_network
 
-from cvlesson.data.workers import connected
+from cvlesson.data.workers import distribute, using_cluster
 from cvlesson.utils.errors import InputError
 
 distributed = pytest.importorskip("distributed")
@@ -104,9 +104,9 @@ def test_a_scheduler_that_dies_while_tasks_are_sent_is_named(cluster):
     usual = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)  # so that the client's thread and this one interleave
     try:
-        with pytest.raises(InputError, match=f"the cluster at {address}"), connected(address) as remote:
+        with pytest.raises(InputError, match=f"the cluster at {address}"), using_cluster(address):
             threading.Timer(1.5, scheduler.kill).start()
-            remote.map(max, 0, range(30_000), lambda count: None)
+            distribute(max, 0, range(30_000), "")
     finally:
         sys.setswitchinterval(usual)
 

@@ -13,8 +13,7 @@ from samples import arrows, write_folder
 
 import cvlesson
 from cvlesson.data.image_set import Edit, ImageSet
-from cvlesson.features.cache import FeatureCache, using_cache
-from cvlesson.features.extractor import Extractor, extract
+from cvlesson.features.extractor import Extractor, FeatureCache, extract, using_cache
 from cvlesson.ops.augmentation import transformed
 from cvlesson.ops.parsing import parse_call
 from cvlesson.utils.arrays import Size
@@ -123,7 +122,7 @@ def test_the_cache_keeps_to_its_limit(tmp_path, monkeypatch):
 
 WRITER = """
 import sys, numpy as np, pathlib
-from cvlesson.features.cache import FeatureCache
+from cvlesson.features.extractor import FeatureCache
 cache, digests = FeatureCache(pathlib.Path(sys.argv[1])), np.arange(4000, dtype=np.uint64)
 def compute(rows):
     for block in np.array_split(rows, 200):

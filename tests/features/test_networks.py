@@ -14,7 +14,7 @@ import pytest
 from networks import photo_crops, write_network
 from safetensors.numpy import save
 
-from cvlesson.features.network import hub
+from cvlesson.features.network import model as hub
 from cvlesson.features.network.model import MOST_FOR_DINOV2, load_model
 from cvlesson.features.network.runtime import normalised
 from cvlesson.utils.errors import InputError

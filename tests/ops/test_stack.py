@@ -1,7 +1,5 @@
 """The classifier that weighs several views of each image."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -71,7 +69,8 @@ def test_its_scores_are_scikit_learns_ridges_under_the_weights_with_the_least_he
 def test_past_the_exact_solver_it_keeps_only_landmarks_and_scores_as_well(monkeypatch, searched):
     images, labels = arrows(60, size=(32, 32))
     exact = searched(images, labels).tables["result"][0]["test"]
-    monkeypatch.setattr(stack, "KernelRidge", partial(stack.KernelRidge, exact_rows=80, landmarks=48))
+    monkeypatch.setattr("cvlesson.utils.ridge.EXACT_ROWS", 80)
+    monkeypatch.setattr("cvlesson.utils.ridge.LANDMARKS", 48)
     monkeypatch.setattr(stack, "WEIGHED_ROWS", 100)
     monkeypatch.setattr("cvlesson.features.mixture._KEPT_ROWS", 100)
     answer = searched(images, labels)

@@ -13,7 +13,6 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from cvlesson.utils.ridge import KernelRidge, dot, indicators, precomputed, rbf, unit_spread
 
 PENALTY, LANDMARKS, ROWS = 0.5, 30, 150
-NYSTROM = {"exact_rows": 0, "landmarks": LANDMARKS}
 EXACT = kernel_ridge.KernelRidge(PENALTY, kernel="rbf", gamma=1)
 FOLDS = {
     "five folds": np.arange(ROWS) % 5,
@@ -25,6 +24,12 @@ in_folds = pytest.mark.parametrize("folds", FOLDS.values(), ids=FOLDS)
 weighted = pytest.mark.parametrize(
     "weights", [np.ones(ROWS, np.float32), np.geomspace(0.2, 5, ROWS, dtype=np.float32)], ids=["even", "weighted"]
 )
+
+
+@pytest.fixture
+def landmarks(monkeypatch):
+    monkeypatch.setattr("cvlesson.utils.ridge.EXACT_ROWS", 0)
+    monkeypatch.setattr("cvlesson.utils.ridge.LANDMARKS", LANDMARKS)
 
 
 def problem(width=8):
@@ -69,9 +74,9 @@ def test_exact_out_of_fold_scores_are_those_of_leaving_each_group_out(folds, wei
 
 
 @weighted
-def test_a_fit_on_landmarks_is_ridge_on_nystroem_features(weights):
+def test_a_fit_on_landmarks_is_ridge_on_nystroem_features(weights, landmarks):
     values, targets, queries = problem()
-    ridge = KernelRidge(values, targets, PENALTY, weights=weights, **NYSTROM)
+    ridge = KernelRidge(values, targets, PENALTY, weights=weights)
     mapped = nystroem(ridge)
     expected = Ridge(PENALTY).fit(mapped(values), targets, weights).predict(mapped(queries))
     np.testing.assert_allclose(ridge.fitted()(queries), expected, atol=5e-3)
@@ -79,9 +84,9 @@ def test_a_fit_on_landmarks_is_ridge_on_nystroem_features(weights):
 
 @weighted
 @in_folds
-def test_out_of_fold_scores_on_landmarks_are_those_of_leaving_each_group_out(folds, weights):
+def test_out_of_fold_scores_on_landmarks_are_those_of_leaving_each_group_out(folds, weights, landmarks):
     values, targets, _ = problem()
-    ridge = KernelRidge(values, targets, PENALTY, weights=weights, **NYSTROM)
+    ridge = KernelRidge(values, targets, PENALTY, weights=weights)
     expected = refitted(Ridge(PENALTY), nystroem(ridge)(values), targets, folds, weights)
     np.testing.assert_allclose(ridge.out_of_fold(folds), expected, atol=5e-3)
 
@@ -97,14 +102,6 @@ def test_the_linear_kernel_is_ridge_regression_whole_and_out_of_fold(width, weig
     np.testing.assert_allclose(ridge.out_of_fold(folds), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, NYSTROM], ids=["exact", "landmarks"])
-def test_one_factorization_serves_other_targets(options):
-    (values, targets, _), folds = problem(), FOLDS["five folds"]
-    others = np.roll(targets, 17, axis=0)
-    found = KernelRidge(values, targets, PENALTY, **options).out_of_fold(folds, others)
-    np.testing.assert_allclose(found, KernelRidge(values, others, PENALTY, **options).out_of_fold(folds), atol=1e-6)
-
-
 @weighted
 def test_the_coefficients_without_a_fold_are_those_of_refitting(weights):
     (values, targets, _), folds = problem(), FOLDS["five folds"]
@@ -116,9 +113,10 @@ def test_the_coefficients_without_a_fold_are_those_of_refitting(weights):
         np.testing.assert_allclose(coefficients[~kept], 0, atol=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, NYSTROM], ids=["exact", "landmarks"])
-def test_duplicates_and_a_tiny_penalty_still_give_scores(options):
+@pytest.mark.parametrize("exact_rows", [ROWS, 0], ids=["exact", "landmarks"])
+def test_duplicates_and_a_tiny_penalty_still_give_scores(exact_rows, landmarks, monkeypatch):
+    monkeypatch.setattr("cvlesson.utils.ridge.EXACT_ROWS", exact_rows)
     values, targets = (part[::15].repeat(15, axis=0) for part in problem()[:2])
-    ridge = KernelRidge(values, targets, 1e-6, **options)
+    ridge = KernelRidge(values, targets, 1e-6)
     for scores in (ridge.fitted()(values), ridge.out_of_fold(FOLDS["five folds"])):
         assert np.array_equal(scores.argmax(axis=1), targets.argmax(axis=1))

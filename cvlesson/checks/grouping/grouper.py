@@ -13,10 +13,9 @@ from cvlesson.checks.grouping.likeness import (
 )
 from cvlesson.checks.grouping.names import Compared, confirmed, proposals
 from cvlesson.data.groups import WHOLE_CLASS, Grouping, class_shares, dissolved, divided, joined, numbered, sizes_of
-from cvlesson.data.image_set import ImageSet
-from cvlesson.data.store import digests_of
-from cvlesson.features.appearance import APPEARANCE
+from cvlesson.data.image_set import ImageSet, digests_of
 from cvlesson.features.extractor import Extractor, cached, extract
+from cvlesson.features.handcrafted import APPEARANCE
 from cvlesson.utils import progress
 from cvlesson.utils.arrays import Array, Indices
 from cvlesson.utils.imaging import SMALL_SIDE

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvlesson.data.groups import WHOLE_CLASS, class_shares, components, dissolved, joined, sizes_of
-from cvlesson.features.appearance import descriptions, shading
+from cvlesson.features.handcrafted import descriptions, shading
 from cvlesson.utils.arrays import Array, Floats, Indices, floats
 from cvlesson.utils.imaging import unit_rows
 from cvlesson.utils.neighbours import most_similar

@@ -98,7 +98,7 @@ def _fit(gram: Floats, train: Described) -> Floats:
     counts = np.bincount(train.labels)
     targets = ridge.indicators(train.labels, len(counts)) - 1 / len(counts)
     weights = floats(counts.mean() / counts[train.labels])
-    solver = ridge.KernelRidge(gram, targets, _PENALTY, weights=weights, kernel=ridge.precomputed, exact_rows=len(gram))
+    solver = ridge.KernelRidge(gram, targets, _PENALTY, weights=weights, kernel=ridge.precomputed)
     return solver.coefficients_without(train.folds)
 
 

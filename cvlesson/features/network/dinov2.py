@@ -59,9 +59,7 @@ def build_dinov2(weights: Mapping[str, Array]) -> bytes:
     patches, late_patches = (graph.add("Slice", tokens, [1], [1 << 20], [1]) for tokens in (middle, late))
     texture = class_token(middle), graph.add("ReduceMean", patches, [1]), graph.add("ReduceMax", patches, [1])
     per_cell = graph.add("Div", grid, [_CELLS])
-    cells = graph.add(
-        "Reshape", patches, graph.add("Concat", [1, _CELLS], per_cell, [_CELLS], per_cell, [_WIDTH], axis=0)
-    )
+    cells = patches.then("Reshape", graph.add("Concat", [1, _CELLS], per_cell, [_CELLS], per_cell, [_WIDTH], axis=0))
     # A fixed random projection keeps the distances. NumPy promises never to change the stream of `RandomState`.
     projection = floats(np.linalg.qr(np.random.RandomState(0).standard_normal((_WIDTH, _CELL_WIDTH))).Q)
     layout = graph.add("MatMul", graph.add("ReduceMean", cells, [2, 4], keepdims=0), projection)
@@ -81,9 +79,7 @@ def _embedded(graph: Graph, weights: Mapping[str, Array], grid: str) -> str:
     starts = np.zeros(grids[-1] + 1, np.int64)
     starts[grids] = np.cumsum(grids**2) - grids**2
     start = graph.add("Gather", starts, grid)
-    tokens = graph.add(
-        "Add", tokens, graph.add("Slice", table, start, graph.add("Add", start, graph.add("Mul", grid, grid)))
-    )
+    tokens += graph.add("Slice", table, start, start + graph.add("Mul", grid, grid))
     return graph.add("Concat", weights["embeddings.cls_token"] + positions[0], tokens, axis=1)
 
 

@@ -1,20 +1,24 @@
-"""Runs an ONNX graph on images: a built-in one, or the user's own from a file."""
+"""Runs a network on images: an ONNX graph, built in or the user's own, or any timm model by PyTorch."""
 
 import hashlib
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cvlesson.utils.arrays import Array, Floats
-from cvlesson.utils.errors import InputError
+from cvlesson.utils.arrays import Array, Floats, Size
+from cvlesson.utils.errors import InputError, missing_extra, unknown
 
 Colour = tuple[float, ...]
 IMAGENET_MEAN: Colour = (0.485, 0.456, 0.406)
 IMAGENET_STD: Colour = (0.229, 0.224, 0.225)
+USUAL_SIDE = 224  # of ImageNet models; taken where a network leaves its size open
+_CONTRACT = "it must take one float32 input of N x 3 x H x W (or N x 1 x H x W), and give features for each image"
+_LARGEST_SIDE = 224  # some transformers are trained at 518, which takes a second an image on a CPU
+_TRIED_SIDES = (56, 112, 168, 224)
 
 _sessions: dict[str, Any] = {}
 _opening = threading.Lock()
@@ -70,44 +74,36 @@ class OnnxNetwork:
         return OnnxNetwork, (self.key, graph, self.mean, self.std)
 
 
-USUAL_SIDE = 224  # of ImageNet models; taken where a network leaves its size open
-_CONTRACT = "it must take one float32 input of N x 3 x H x W (or N x 1 x H x W), and give features for each image"
-
-
-def read_onnx(path: Path) -> tuple[OnnxNetwork, tuple[int, int] | None]:
-    """The network, whose key is its digest, and the height and width that it requires, if it does."""
+def read_onnx(path: Path) -> tuple[OnnxNetwork, Size, bool]:
+    """The network, whose key is its digest, the size to run it at, and whether it takes other sizes too."""
     import onnx
 
     try:
         graph = onnx.load(path).SerializeToString()  # brings in weights that lie in a file beside it
         session = open_session(graph)
     except Exception as error:  # protobuf, onnx and the runtime each have their own errors
-        cause = f"{path} is truncated, or is not an ONNX model that can be run ({_first_line(error)})"
+        cause = f"{path} is truncated, or is not an ONNX model that can be run ({first_line(error)})"
         raise InputError(cause, "export or copy it again") from error
 
     inputs = session.get_inputs()
-    if len(inputs) != 1 or len(inputs[0].shape) != 4 or _channels(inputs[0].shape) not in (1, 3):
+    shape = inputs[0].shape if len(inputs) == 1 else []
+    if len(shape) != 4 or (channels := shape[1] if isinstance(shape[1], int) else 3) not in (1, 3):  # open means RGB
         shapes = " and ".join(" x ".join(map(str, each.shape)) for each in inputs) or "nothing"
         raise InputError(f"{path} takes {shapes}", _CONTRACT)
-    channels, (height, width) = _channels(inputs[0].shape), inputs[0].shape[2:]
-    required = (height, width) if isinstance(height, int) and isinstance(width, int) else None
+    is_flexible = not all(isinstance(side, int) for side in shape[2:])
+    height, width = (USUAL_SIDE, USUAL_SIDE) if is_flexible else shape[2:]
 
     metadata = session.get_modelmeta().custom_metadata_map
     mean = _colour(path, metadata.get("mean"), IMAGENET_MEAN, channels)
     std = _colour(path, metadata.get("std"), IMAGENET_STD, channels)
     network = OnnxNetwork(hashlib.sha256(graph).hexdigest(), graph, mean, std)
     try:
-        features = network(np.full((1, *(required or (USUAL_SIDE, USUAL_SIDE)), 3), 0.5, np.float32))
+        features = network(np.full((1, height, width, 3), 0.5, np.float32))
     except Exception as error:
-        raise InputError(f"{path} gives no features for one image ({_first_line(error)})", _CONTRACT) from error
+        raise InputError(f"{path} gives no features for one image ({first_line(error)})", _CONTRACT) from error
     if len(features) != 1 or not np.isfinite(features).all():
         raise InputError(f"{path} does not give one row of finite numbers for one image", _CONTRACT)
-    return network, required
-
-
-def _channels(shape: Sequence[object]) -> int:
-    """An axis that is left open takes RGB."""
-    return shape[1] if isinstance(shape[1], int) else 3
+    return network, Size(width, height), is_flexible
 
 
 def _colour(path: Path, text: str | None, default: Colour, channels: int) -> Colour:
@@ -119,5 +115,73 @@ def _colour(path: Path, text: str | None, default: Colour, channels: int) -> Col
         raise InputError(f"{path} has {text!r} as its mean or std", "give a number for each channel") from None
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
+
+
+class ModelUnavailable(InputError):
+    """The weights are not on this machine, and could not be fetched."""
+
+
+@dataclass(frozen=True)
+class TimmNetwork:
+    """An extractor's function."""
+
+    key: str  # the digest of its weights
+    module: Any = field(repr=False)
+    mean: Colour
+    std: Colour
+
+    def __call__(self, images: Floats) -> Floats:
+        import torch
+
+        torch.set_num_threads(1)  # images are spread over the cores instead
+        with torch.inference_mode():  # one at a time, since PyTorch's rounding depends on the size of the batch
+            inputs = (torch.from_numpy(normalised(image[None], self.mean, self.std)) for image in images)
+            return np.concatenate([pooled(self.module(one).numpy()) for one in inputs])
+
+
+def read_timm(name: str) -> tuple[TimmNetwork, Size, bool]:
+    """As `read_onnx`, by name or from a folder."""
+    if not find_spec("timm"):
+        raise missing_extra(f"the model {name}", "timm")
+    import timm
+
+    is_folder = Path(name).is_dir()
+    if not is_folder and ":" not in name and not timm.is_model(name):
+        raise unknown("model", name, timm.list_pretrained())
+    source = f"local-dir:{name}" if is_folder else name
+    try:
+        module = timm.create_model(source, pretrained=True, num_classes=0).eval()
+    except Exception as error:  # timm passes on whatever the hub, safetensors or PyTorch raise
+        cause = f"could not load the model {name} ({first_line(error)})"
+        if is_folder:
+            raise InputError(cause, "the folder needs timm's config.json and matching weights") from error
+        raise ModelUnavailable(cause, "check the name and the connection") from error
+
+    settings = module.pretrained_cfg
+    _, height, width = settings["input_size"]
+    is_flexible = not settings.get("fixed_input_size") and all(_takes(module, side) for side in _TRIED_SIDES)
+    if max(height, width) > _LARGEST_SIDE and (is_flexible or hasattr(module, "set_input_size")):
+        height = width = _LARGEST_SIDE
+        if not is_flexible:
+            module.set_input_size((height, width))
+    if not _takes(module, height):
+        raise InputError(f"the model {name} does not run at {height} pixels", "choose another")
+    digest = hashlib.sha256()
+    for tensor in module.state_dict().values():
+        digest.update(tensor.numpy().tobytes())
+    network = TimmNetwork(digest.hexdigest(), module, tuple(settings["mean"]), tuple(settings["std"]))
+    return network, Size(width, height), is_flexible
+
+
+def _takes(module: Any, side: int) -> bool:
+    """Some need a multiple of their stride or window, and their settings do not say so."""
+    import torch
+
+    try:
+        with torch.inference_mode():
+            module(torch.zeros(1, module.pretrained_cfg["input_size"][0], side, side))
+    except RuntimeError, AssertionError:
+        return False
+    return True
