@@ -13,8 +13,7 @@ from cvlesson.checks.finding import Finding
 from cvlesson.data.image_set import ImageSet
 from cvlesson.data.splitting import Sizes
 from cvlesson.evaluation.dataset import DEFAULT_SEED, Dataset
-from cvlesson.evaluation.outcome import Outcome
-from cvlesson.evaluation.prediction import Predicted
+from cvlesson.evaluation.outcome import Outcome, Predicted
 from cvlesson.export.code import training_script
 from cvlesson.export.images import write_images, write_split
 from cvlesson.export.onnx_file import as_onnx

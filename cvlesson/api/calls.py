@@ -16,7 +16,7 @@ from cvlesson.checks.finding import Finding
 from cvlesson.checks.grouping.grouper import group
 from cvlesson.checks.leaks import recipe_leak
 from cvlesson.evaluation.dataset import Dataset, Study, run
-from cvlesson.evaluation.prediction import Predicted
+from cvlesson.evaluation.outcome import Predicted
 from cvlesson.lesson import story
 from cvlesson.ops.policy import Policy
 from cvlesson.ops.recipe import Recipe

@@ -9,10 +9,9 @@ import numpy as np
 
 from cvlesson.checks.grouping.likeness import SAME_PICTURE, Neighbours, communities, neighbours_of, pixel_views
 from cvlesson.data.groups import WHOLE_CLASS, Grouping, class_shares, dissolved, divided, joined, numbered, sizes_of
-from cvlesson.data.image_set import ImageSet
-from cvlesson.data.store import digests_of
-from cvlesson.features.appearance import APPEARANCE, shading
+from cvlesson.data.image_set import ImageSet, digests_of
 from cvlesson.features.extractor import Extractor, cached, extract
+from cvlesson.features.handcrafted import APPEARANCE, shading
 from cvlesson.utils import progress
 from cvlesson.utils.arrays import Array, Floats, Indices
 from cvlesson.utils.imaging import SMALL_SIDE, unit_rows
