@@ -11,13 +11,13 @@ from cvlesson.export.images import write_images
 from cvlesson.export.output import FOLDER, Output
 from cvlesson.lesson import presets, story
 from cvlesson.ops.apply import Stage
+from cvlesson.ops.policy import augmented_images
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.render.blocks import Report
 from cvlesson.reporting import wording
 from cvlesson.reporting.checks import examine, part_of
 from cvlesson.reporting.compose import compose
 from cvlesson.reporting.data import Tally, described
-from cvlesson.selection.augmentation import augmented_images
 from cvlesson.selection.question import Question
 from cvlesson.utils.errors import InputError, Note
 from cvlesson.utils.quoting import command_line

@@ -1,7 +1,7 @@
 """A policy as Python code for torchvision or Albumentations, and the training script."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from cvlesson.evaluation.outcome import Outcome
 from cvlesson.features.network.model import Model
 from cvlesson.ops.policy import HELPS, STANDARD, Policy
 from cvlesson.ops.registry import Call
-from cvlesson.ops.transforms.geometric import LEAST_ERASED, padded_share
-from cvlesson.ops.transforms.photometric import RETONINGS
+from cvlesson.ops.transforms import LEAST_ERASED, RETONINGS, padded_share
 from cvlesson.utils.value_range import BYTE, OVERSHOOT, UNIT, range_of
 
 if TYPE_CHECKING:
@@ -20,16 +19,6 @@ SMALL_NETWORK = "resnet18.a1_in1k"  # trained where the model in use is not one 
 FINE_TUNING_STEPS, SCRATCH_STEPS = 600, 3000  # customary for a few hundred images; not tuned
 # The deviations of OpenCV's Gaussian kernels, which are fixed tables up to size 9.
 _SMALL_SIGMAS = {1: 0.1, 3: 0.85, 5: 1.08, 7: 1.39, 9: 1.7}
-
-
-class Line(NamedTuple):
-    """One transform of a policy, as pieces of code."""
-
-    code: str
-    probability: float
-    remap: str
-    exclude: str
-    comment: str
 
 
 def training_script(model: Model | None, tested: Outcome) -> str:
@@ -46,32 +35,24 @@ def as_code(policy: Policy, library: str) -> str:
     picks_one = policy.probability is not None
     # Where only one transform is picked, the label decides among them all.
     picks_by_label = picks_one and any(each.needs_label for each in policy.augmentations)
-    plain: list[Line] = []
-    labelled: list[Line] = []
-    for number, augmentation in enumerate(policy.augmentations):
-        is_labelled = picks_by_label or augmentation.needs_label
-        probability = 1 if augmentation.probability is None else augmentation.probability
-        evidence = policy.evidence[number] if policy.evidence else ""
-        line = Line(
-            # The code around a labelled or picked transform decides whether it runs.
-            _transform(library, augmentation.call, 1 if is_labelled or picks_one else probability, not picks_one),
-            probability,
-            ascii({policy.classes[old]: policy.classes[new] for old, new in augmentation.remap}),
-            ascii([policy.classes[label] for label in augmentation.excluded]),
-            f"  # {evidence}" if evidence in (HELPS, STANDARD) else "",  # an edited file's own text never becomes code
-        )
-        (labelled if is_labelled else plain).append(line)
-    plain_code, labelled_code = (" ".join(line.code for line in lines) for lines in (plain, labelled))
+    lines: dict[str, list[dict[str, Any]]] = {"plain": [], "labelled": []}
+    for each, entry in zip(policy.augmentations, policy.entries(), strict=True):
+        is_labelled = picks_by_label or each.needs_label
+        probability = 1 if each.probability is None else each.probability
+        line = {"probability": probability, "remap": ascii(entry["remap"]), "exclude": ascii(entry["spare"])}
+        # The code around a labelled or picked transform decides whether it runs.
+        line["code"] = _transform(library, each.call, 1 if is_labelled or picks_one else probability, not picks_one)
+        # An edited file's own text never becomes code.
+        line["comment"] = f"  # {entry['evidence']}" if entry.get("evidence") in (HELPS, STANDARD) else ""
+        lines["labelled" if is_labelled else "plain"].append(line)
+    code = {f"{kind}_code": " ".join(line["code"] for line in own) for kind, own in lines.items()}
     return _template(f"{library}.py.jinja").render(
+        lines | code,
+        used="".join(code.values()),
         policy=policy,
         input=policy.input_or_default,
         classes=ascii(list(policy.classes)),
         sorts_as_text=list(policy.classes) == sorted(policy.classes),
-        plain=plain,
-        labelled=labelled,
-        plain_code=plain_code,
-        labelled_code=labelled_code,
-        used=plain_code + labelled_code,
         is_bytes=policy.value_range == BYTE,
         is_bit_depth=policy.value_range != UNIT and range_of(np.zeros(1, np.float32), policy.value_range) == UNIT,
         overshoot=OVERSHOOT,
@@ -79,19 +60,12 @@ def as_code(policy: Policy, library: str) -> str:
 
 
 def _transform(library: str, call: Call, probability: float, scales_noise: bool) -> str:
-    code = _template(f"{library}_transform.py.jinja", finalize=_rounded).render(
-        call.options,
-        name=call.name,
-        p=probability,
-        scales_noise=scales_noise,
-        LEAST_ERASED=LEAST_ERASED,
-        RETONINGS=RETONINGS,
-        padded_share=padded_share,
-        gaussian_sigma=lambda size: _SMALL_SIGMAS.get(size, 0.15 * size + 0.35),
-    )
-    if not code.strip():
-        raise LookupError(f"{library} has no code for {call.name}")
-    return code.strip()
+    known = {"LEAST_ERASED": LEAST_ERASED, "RETONINGS": RETONINGS, "padded_share": padded_share}
+    known["gaussian_sigma"] = lambda size: _SMALL_SIGMAS.get(size, 0.15 * size + 0.35)
+    template = _template(f"{library}_transform.py.jinja", finalize=_rounded)
+    if code := template.render(known | call.options, name=call.name, p=probability, scales_noise=scales_noise).strip():
+        return code
+    raise LookupError(f"{library} has no code for {call.name}")
 
 
 def _rounded(value: object) -> object:
@@ -102,7 +76,5 @@ def _rounded(value: object) -> object:
 def _template(name: str, **options: Any) -> Template:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    loader = PackageLoader("cvlesson.export")
-    return Environment(
-        loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined, **options
-    ).get_template(name)
+    options |= {"trim_blocks": True, "keep_trailing_newline": True, "undefined": StrictUndefined}
+    return Environment(loader=PackageLoader("cvlesson.export"), **options).get_template(name)

@@ -17,7 +17,7 @@ from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Gallery, Picture
 from cvlesson.reporting.evidence import picture
-from cvlesson.selection import candidates
+from cvlesson.selection import search
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import TRAIN, Array
 from cvlesson.utils.value_range import BYTE, ValueRange
@@ -48,7 +48,7 @@ def represented(dataset: Dataset, steps: Pipeline | str, images: ImageSet) -> Re
 
 def tuned(dataset: Dataset, representation: str, probe: str = "threshold") -> Trial:
     """The probe with the threshold that validation chooses, if it has one to choose."""
-    return candidates.tuned(dataset, parse_pipelines(representation), [parse_call("probe", probe)])
+    return search.tuned(dataset, parse_pipelines(representation), [parse_call("probe", probe)])
 
 
 def chosen_threshold(dataset: Dataset, representation: str) -> float:

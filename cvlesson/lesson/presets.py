@@ -45,7 +45,7 @@ class ExactLabels:
     """The lesson's label checker: it counts, takes slices in order, and picks the best setup as it stands."""
 
     def workspace(self, whole: Evaluator, probes: Sequence[Call], train_size: int | None, slices: int) -> Workspace:
-        return Workspace(whole, whole.slices(train_size or 0, slices, shuffle=False))
+        return whole, whole.slices(train_size or 0, slices, shuffle=False)
 
     def images(self, whole: Evaluator, pipeline: Pipeline) -> ImageSet:
         return whole.fitter.train

@@ -22,8 +22,7 @@ def applied(
     call: Call, images: Images, value_range: ValueRange, draws: Draws | None = None, dtype: type | None = None
 ) -> Images:
     def work(rows: slice, out: Floats | None = None) -> Images:
-        own_draws = draws and draws.take(rows)
-        return call.run(images=images[rows], value_range=value_range, draws=own_draws, out=out)
+        return call.run(images=images[rows], value_range=value_range, draws=draws and draws.take(rows), out=out)
 
     # Large images are worked one by one, so a longer chunk saves calls.
     values = CHUNK_VALUES if images.ndim != 4 or imaging.is_small(images) else 2 * CHUNK_VALUES
@@ -83,7 +82,5 @@ def least_side(first: Call) -> int | None:
 
 
 def needs_images(call: Call) -> InputError:
-    return InputError(
-        f"{call.name} needs images, but an earlier step flattened them",
-        "put hog, pca and whiten after it, or drop them",
-    )
+    cause = f"{call.name} needs images, but an earlier step flattened them"
+    return InputError(cause, "put hog, pca and whiten after it, or drop them")

@@ -6,7 +6,6 @@ those in order.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 from zlib import crc32
 
@@ -22,7 +21,6 @@ from cvlesson.utils.value_range import ValueRange
 RELABEL = ":relabel"
 
 TrueLabels = Callable[[Call, ImageSet, int, int], Indices]  # of the copies that a seed and a copy number give
-DrawsOf = Callable[..., Draws]  # for some rows of a batch, in the stream that further numbers pick
 
 
 class Augmentation(NamedTuple):
@@ -83,16 +81,11 @@ def scaled(call: Call, factor: float) -> Call:
 
 def transformed(call: Call, images: ImageSet, seed: int, copy: int = 0) -> ImageSet:
     """A copy of each image, made as it is read. A random transform's depends on the image, the seed and `copy`."""
-    key = call.key and (f"{call.key} {seed} {copy}" if is_random(call) else call.key)
-    return images.edited(Edit(key, partial(_transform, call, images.value_range, seed, copy)))
 
+    def apply(batch: Images, digests: Array) -> Images:
+        return applied(call, batch, images.value_range, Draws.keyed(digests, seed, crc32(call.name.encode()), copy))
 
-def _transform(call: Call, value_range: ValueRange, seed: int, copy: int, images: Images, digests: Array) -> Images:
-    return applied(call, images, value_range, Draws.keyed(digests, seed, _stream(call), copy))
-
-
-def _stream(call: Call) -> int:
-    return crc32(call.name.encode())
+    return images.edited(Edit(call.key and (f"{call.key} {seed} {copy}" if is_random(call) else call.key), apply))
 
 
 def plan(
@@ -116,14 +109,13 @@ def plan(
 
 
 def composed(
-    calls: Sequence[Call], chosen: Array, images: Images, value_range: ValueRange, draws_of: DrawsOf
+    calls: Sequence[Call], chosen: Array, images: Images, value_range: ValueRange, draws_of: Callable[..., Draws]
 ) -> Images:
-    """The batch after its chosen transforms, in a floating type that holds its values."""
+    """The batch after its chosen transforms, as floats. `draws_of` takes some rows, and numbers that pick a stream."""
     done = images.astype(np.result_type(images.dtype, np.float32))
     for number, call in enumerate(calls):
-        rows = np.flatnonzero(chosen[:, number])
-        if len(rows):
-            done[rows] = applied(call, done[rows], value_range, draws_of(rows, _stream(call), number))
+        if len(rows := np.flatnonzero(chosen[:, number])):
+            done[rows] = applied(call, done[rows], value_range, draws_of(rows, crc32(call.name.encode()), number))
     return done
 
 
@@ -158,7 +150,6 @@ def composed_copy(
 ) -> ImageSet:
     """A copy of each image through all the transforms. `calls_at` gives their strengths for a longer side."""
     chosen, labels = plan(augmentations, images.labels, Draws.keyed(images.digests, seed, copy))
-    calls = [each.call for each in augmentations]
     # An edit knows an image by its digest alone, so equal images under two labels share the plan of one.
     rows = dict(zip(images.digests.tolist(), range(len(images)), strict=True))
 
@@ -167,7 +158,7 @@ def composed_copy(
             return Draws.keyed(digests[some], seed, copy, *streams)
 
         own_rows = [rows[digest] for digest in digests.tolist()]
-        own_calls = calls_at(max(batch.shape[1:3])) if calls_at else calls
+        own_calls = calls_at(max(batch.shape[1:3])) if calls_at else [each.call for each in augmentations]
         return composed(own_calls, chosen[own_rows], batch, images.value_range, draws_of)
 
     has_key = not calls_at and all(each.call.key and not each.excluded for each in augmentations)
@@ -183,10 +174,8 @@ def copies_of(images: ImageSet, setup: Setup, seed: int, copies: int) -> Iterato
         return
     for each in setup.augmentations:
         origins = reached(each, images)
-        if not len(origins):
-            continue
         chosen = images.take(origins) if len(origins) < len(images) else images
-        for copy in range(_copies(each, setup, copies)):
+        for copy in range(_copies(each, setup, copies) if len(origins) else 0):
             exact = each.true_labels
             labels = exact(each.call, chosen, seed, copy) if exact else each.remapped(chosen.labels)
             yield replace(transformed(each.call, chosen, seed, copy), labels=labels, boxes=None), origins
@@ -200,9 +189,7 @@ def count_with_copies(images: ImageSet, setup: Setup, copies: int) -> int:
 
 def reached(augmentation: Augmentation, images: ImageSet) -> Indices:
     """The rows that it makes copies of."""
-    if augmentation.true_labels or not augmentation.excluded:
-        return np.arange(len(images))
-    return np.flatnonzero(~np.isin(images.labels, augmentation.excluded))
+    return np.flatnonzero(~np.isin(images.labels, () if augmentation.true_labels else augmentation.excluded))
 
 
 def _copies(augmentation: Augmentation, setup: Setup, copies: int) -> int:

@@ -7,7 +7,7 @@ from itertools import product
 
 from cvlesson.ops.augmentation import NO_SETUP, RELABEL, Augmentation, Setup
 from cvlesson.ops.recipe import Pipeline
-from cvlesson.ops.registry import Call, Kind, Operation, Parameter, find, operations
+from cvlesson.ops.registry import Argument, Call, Kind, Operation, find, operations
 from cvlesson.utils.errors import InputError, counted, unknown
 
 MAX_CANDIDATES = 1000
@@ -16,18 +16,8 @@ MAX_CHAIN = 32
 
 def parse_pipelines(text: str) -> list[Pipeline]:
     """Every candidate that the text lists."""
-    links = _links(text, ",")
-    choices = []
-    for number, link in enumerate(links, 1):
-        try:
-            choices.append(_alternatives("step", link))
-        except InputError as error:
-            raise (error.within(f"step {number} of {text}") if len(links) > 1 else error) from None
-    found = [
-        Pipeline(",".join(word for word, _ in chain), tuple(call for _, call in chain if call.name != "raw"))
-        for chain in _grid(choices, text)
-    ]
-    return found if len(found) > 1 else [found[0]._replace(text=text.strip())]
+    chains = _chains("step", text, ",")
+    return [Pipeline(spelled, tuple(call for call in calls if call.name != "raw")) for spelled, calls in chains]
 
 
 def parse_probes(text: str) -> list[Call]:
@@ -41,17 +31,8 @@ def parse_setups(text: str) -> list[Setup]:
         return [NO_SETUP]
     if "," in text:
         raise InputError(f"{text!r} has a comma", "join transforms with +, or repeat --try to compare them")
-    choices = []
-    for link in _links(text, "+"):
-        bare = link.removesuffix(RELABEL)
-        suffix = link[len(bare) :]
-        choices.append(
-            [(word + suffix, Augmentation(call, bool(suffix))) for word, call in _alternatives("transform", bare)]
-        )
-    found = [
-        Setup("+".join(word for word, _ in chain), tuple(move for _, move in chain)) for chain in _grid(choices, text)
-    ]
-    return found if len(found) > 1 else [found[0]._replace(text=text.strip())]
+    relabels, chains = [link.endswith(RELABEL) for link in _links(text, "+")], _chains("transform", text, "+")
+    return [Setup(spelled, tuple(map(Augmentation, calls, relabels))) for spelled, calls in chains]
 
 
 def parse_call(kind: Kind, text: str) -> Call:
@@ -63,10 +44,21 @@ def parse_call(kind: Kind, text: str) -> Call:
 
 def check_count(count: int, what: str) -> None:
     if count > MAX_CANDIDATES:
-        raise InputError(
-            f"{what} lists {count:,} candidates, over the limit of {MAX_CANDIDATES:,}",
-            "sweep one setting at a time, or list fewer values",
-        )
+        cause = f"{what} lists {count:,} candidates, over the limit of {MAX_CANDIDATES:,}"
+        raise InputError(cause, "sweep one setting at a time, or list fewer values")
+
+
+def _chains(kind: Kind, text: str, joint: str) -> list[tuple[str, list[Call]]]:
+    """Each chain of calls that the text lists, with its spelling."""
+    links, choices = _links(text, joint), []
+    for number, link in enumerate(links, 1):
+        bare = link.removesuffix(RELABEL) if kind == "transform" else link
+        try:
+            choices.append([(word + link[len(bare) :], call) for word, call in _alternatives(kind, bare)])
+        except InputError as error:
+            raise (error.within(f"{kind} {number} of {text}") if len(links) > 1 else error) from None
+    found = _grid(choices, joint, text)
+    return found if len(found) > 1 else [(text.strip(), found[0][1])]
 
 
 def _links(text: str, joint: str) -> list[str]:
@@ -78,9 +70,10 @@ def _links(text: str, joint: str) -> list[str]:
     return links
 
 
-def _grid[Choice](choices: Sequence[Sequence[Choice]], text: str) -> list[tuple[Choice, ...]]:
+def _grid[Value](choices: list[list[tuple[str, Value]]], joint: str, text: str) -> list[tuple[str, list[Value]]]:
+    """Every way to pick one of each, as the joined words and their values."""
     check_count(math.prod(map(len, choices)), text if len(text) <= 60 else text[:57] + "...")
-    return list(product(*choices))
+    return [(joint.join(word for word, _ in row), [value for _, value in row]) for row in product(*choices)]
 
 
 def _alternatives(kind: Kind, link: str) -> list[tuple[str, Call]]:
@@ -112,33 +105,24 @@ def _by_operation(kind: Kind, link: str) -> list[str]:
 
 
 def _calls(operation: Operation, slots: Sequence[str]) -> list[tuple[str, Call]]:
-    parameters = _parameters_of(operation, slots)
-    given = [slot.rpartition("=") for slot in slots]
-    defaults = {parameter.name: parameter.default for parameter in operation.parameters}
-    count = max((list(defaults).index(parameter.name) + 1 for parameter in parameters), default=0)
-    found = []
-    for words in _grid([values.split("/") for _, _, values in given], ":".join([operation.name, *slots])):
-        options = defaults | {each.name: each.read(word) for each, word in zip(parameters, words, strict=True)}
-        spelled = (name + equals + word for (name, equals, _), word in zip(given, words, strict=True))
-        call = Call(operation.kind, operation.name, tuple(options.values())[:count])
-        found.append((":".join([operation.name, *spelled]), call))
-    return found
-
-
-def _parameters_of(operation: Operation, slots: Sequence[str]) -> list[Parameter]:
-    """The parameter that each slot is for: the one that it names, or else the one in its place."""
-    by_name, hint = {parameter.name: parameter for parameter in operation.parameters}, f"write {operation.usage}"
-    if len(slots) > len(by_name):
-        raise InputError(f"it takes {counted(len(by_name), 'argument')}, not {len(slots)}", hint)
-    found = []
+    """A slot is for the parameter that it names, or else for the one in its place."""
+    parameters, hint = {each.name: each for each in operation.parameters}, f"write {operation.usage}"
+    if len(slots) > len(parameters):
+        raise InputError(f"it takes {counted(len(parameters), 'argument')}, not {len(slots)}", hint)
+    listed: dict[str, list[tuple[str, Argument]]] = {}
     for place, slot in enumerate(slots):
-        name, equals, _ = slot.rpartition("=")
-        if equals and name.replace("-", "_") not in by_name:
-            raise unknown("argument", name, by_name)
+        written, equals, words = slot.rpartition("=")
+        name = written.replace("-", "_") if equals else operation.parameters[place].name
+        if name not in parameters:
+            raise unknown("argument", written, parameters)
         if not equals and any("=" in earlier for earlier in slots[:place]):
             raise InputError(f"the argument {slot!r} has no name, but follows one that has", hint)
-        parameter = by_name[name.replace("-", "_")] if equals else operation.parameters[place]
-        if parameter in found:
-            raise InputError(f"{parameter.name} is given twice", hint)
-        found.append(parameter)
+        if name in listed:
+            raise InputError(f"{name} is given twice", hint)
+        listed[name] = [(f":{written}{equals}{word}", parameters[name].read(word)) for word in words.split("/")]
+    bare, found = Call(operation.kind, operation.name), []
+    count = max((list(parameters).index(name) + 1 for name in listed), default=0)
+    for spelled, values in _grid(list(listed.values()), "", ":".join([bare.name, *slots])):
+        options = bare.options | dict(zip(listed, values, strict=True))
+        found.append((bare.name + spelled, bare._replace(args=tuple(options.values())[:count])))
     return found

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -25,8 +26,6 @@ from cvlesson.utils.version import VERSION
 FORMAT, FORMAT_VERSION = "cvlesson-policy", 2
 HELPS, STANDARD = "measured to help", "standard, no harm found"
 _ENTRY_KEYS = ("transform", "probability", "spare", "remap", "evidence")
-
-
 Fit = Literal["stretch", "crop", "pad"]
 
 
@@ -87,21 +86,18 @@ class Policy(NamedTuple):
         """
         if isinstance(images, list | tuple) and len({np.shape(image) for image in images}) > 1:
             raise InputError("a batch needs images of one size", "resize them first, or apply the policy to each alone")
-        done, given_labels = np.array(images), np.asarray(labels)
+        done, given = np.array(images), np.asarray(labels)
         batch = as_batch(done)  # a view, so that writing to it fills `done`
         names = self.classes if classes is None else tuple(map(str, classes))
         key = int(np.random.default_rng().integers(2**63)) if seed is None else int(seed)
-        indices = self._indices(given_labels, names, len(batch))
+        indices = self._indices(given, names, len(batch))
         chosen, indices = plan(self.augmentations, indices, Draws.of(key, len(batch)), self.probability)
         calls = self.calls_at(max(batch.shape[1:3]))
-
-        def draws_of(rows: Indices, *streams: int) -> Draws:
-            return Draws.of(key, len(rows), *streams)
-
-        for value_range, rows in self._by_range(batch).items():
-            copies = composed(calls, chosen[rows], batch[rows], value_range, draws_of)
+        for levels, rows in self._by_range(batch).items():
+            copies = composed(calls, chosen[rows], batch[rows], levels, lambda some, *n: Draws.of(key, len(some), *n))
             batch[rows] = copies if batch.dtype.kind == "f" else np.rint(copies)
-        return done, self._like(given_labels, indices, names)
+        new = np.array(self.classes)[indices]
+        return done, np.array([names.index(name) for name in new], given.dtype) if given.dtype.kind in "iu" else new
 
     def calls_at(self, long_side: int) -> list[Call]:
         """The transforms, with strengths brought to images of this size."""
@@ -112,34 +108,39 @@ class Policy(NamedTuple):
         # Averaging down to the measured size divides the deviation of noise by as much.
         return [c._replace(args=(c.options["sigma"] * factor,)) if c.name == "noise" else c for c in calls]
 
-    def copies(self, images: ImageSet, seed: int) -> Iterator[ImageSet]:
-        """A set of copies for each transform. Those get it for certain, and the others with their probabilities."""
-        for number, certain in enumerate(self.augmentations):
-            augmentations = [
-                each._replace(probability=1.0 if place == number else each.probability or 0.0)
-                for place, each in enumerate(self.augmentations)
-            ]
-            chosen = images.take(reached(certain, images))
-            if len(chosen):
-                copies = composed_copy(augmentations, chosen, seed, number, self.calls_at)
-                yield replace(copies, ids=np.char.add(copies.ids.astype(str), f"#{certain}"))
+    def as_setup(self, classes: Sequence[str], long_side: int) -> Setup:
+        """In the class numbers of a data set, at the size that it is measured at."""
+        if strangers := [name for name in classes if name not in self.classes]:
+            cause = f"the policy knows nothing of the class {a_few(strangers)}"
+            raise InputError(cause, 'add it to the file\'s "classes"')
+        numbers, augmentations = {self.classes.index(name): number for number, name in enumerate(classes)}, []
+        for each, call in zip(self.augmentations, self.calls_at(long_side), strict=True):
+            if absent := [self.classes[new] for old, new in each.remap if old in numbers and new not in numbers]:
+                cause = f"the policy relabels images as {a_few(absent)}, which the data does not have"
+                raise InputError(cause, 'add that class, or edit the file\'s "remap"')
+            remap = tuple((numbers[old], numbers[new]) for old, new in each.remap if old in numbers)
+            excluded = tuple(numbers[label] for label in each.excluded if label in numbers)
+            augmentations.append(each._replace(call=call, remap=remap, excluded=excluded))
+        return Setup.of(augmentations)
+
+    def entries(self) -> Iterator[dict[str, Any]]:
+        """Each transform as a file holds it, with its classes by name."""
+        for each, evidence in zip(self.augmentations, self.evidence or repeat(""), strict=False):
+            entry: dict[str, Any] = {"transform": str(each.call.pinned)}
+            if self.probability is None:
+                entry["probability"] = each.probability
+            entry["spare"] = [self.classes[label] for label in each.excluded]
+            entry["remap"] = {self.classes[old]: self.classes[new] for old, new in each.remap}
+            yield entry | {"evidence": evidence} if evidence else entry
 
     def to_json(self) -> str:
-        is_composed = self.probability is None
-        stored: dict[str, Any] = {
-            "format": FORMAT,
-            "version": FORMAT_VERSION if is_composed else 1,
-            "written_by": VERSION,
-            "classes": self.classes,
-            "size": self.size._asdict(),
-            "levels": self.value_range._asdict(),
-        }
-        if not is_composed:
-            stored["probability"] = self.probability
+        stored: dict[str, Any] = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": VERSION}
+        stored |= {"classes": self.classes, "size": self.size._asdict(), "levels": self.value_range._asdict()}
+        if self.probability is not None:
+            stored |= {"version": 1, "probability": self.probability}
         elif self.network_input:
             stored["input"] = self.network_input._asdict() | {"size": self.network_input.size._asdict()}
-        stored["transforms"] = [self._entry(number) for number in range(len(self.augmentations))]
-        return json.dumps(stored, indent=2) + "\n"
+        return json.dumps(stored | {"transforms": list(self.entries())}, indent=2) + "\n"
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the policy as JSON, which can be edited by hand.
@@ -152,39 +153,17 @@ class Policy(NamedTuple):
         """
         Path(path).write_text(self.to_json(), encoding="utf-8")
 
-    def _entry(self, number: int) -> dict[str, Any]:
-        each = self.augmentations[number]
-        entry: dict[str, Any] = {"transform": str(each.call.pinned)}
-        if self.probability is None:
-            entry["probability"] = each.probability
-        entry["spare"] = [self.classes[label] for label in each.excluded]
-        entry["remap"] = {self.classes[old]: self.classes[new] for old, new in each.remap}
-        if self.evidence and self.evidence[number]:
-            entry["evidence"] = self.evidence[number]
-        return entry
-
     def _indices(self, labels: Array, names: Sequence[str], count: int) -> Indices:
+        """Into the policy's own classes, of labels that are names or else indices into `names`."""
         if labels.shape != (count,):
             raise InputError(f"{count} images need {count} labels, not shape {labels.shape}", "give one label an image")
         if labels.dtype.kind in "iu":
             if not 0 <= labels.min() <= labels.max() < len(names):
                 raise InputError(f"label indices must lie in 0..{len(names) - 1}", "pass class names, or `classes`")
+            if missing := {self.classes[new] for each in self.augmentations for _, new in each.remap} - set(names):
+                raise InputError(f"the policy relabels images as {a_few(sorted(missing))}, not in `classes`", "add it")
             labels = np.array(names)[labels]
-        places = {name: index for index, name in enumerate(self.classes)}
-        try:
-            return np.array([places[str(label)] for label in labels], np.intp)
-        except KeyError as error:
-            raise unknown("class", error.args[0], self.classes) from None
-
-    def _like(self, given: Array, labels: Indices, names: Sequence[str]) -> Array:
-        """The labels as names, or as indices into `names`, whichever was given."""
-        if given.dtype.kind not in "iu":
-            return np.array(self.classes)[labels]
-        places = {name: index for index, name in enumerate(names)}
-        missing = {self.classes[new] for each in self.augmentations for _, new in each.remap} - set(places)
-        if missing:
-            raise InputError(f"the policy relabels images as {a_few(sorted(missing))}, not in `classes`", "add it")
-        return np.array([places.get(name, -1) for name in self.classes], given.dtype)[labels]
+        return np.array([_index(label, self.classes) for label in labels], np.intp)
 
     def _by_range(self, batch: Images) -> dict[ValueRange, list[int]]:
         """The rows that have each range of values. An image that transforms would clip is refused."""
@@ -202,6 +181,19 @@ class Policy(NamedTuple):
             if batch.dtype.kind in "iu" and not np.iinfo(batch.dtype).min <= black < white <= np.iinfo(batch.dtype).max:
                 raise InputError(f"{batch.dtype} cannot hold the policy's {black:g}..{white:g}", "use a wider type")
         return rows
+
+
+def augmented_images(train: ImageSet, policy: Policy, seed: int) -> Iterator[ImageSet]:
+    """The training images, then copies for each transform: with it for certain, and the others by their chances."""
+    groups = np.arange(len(train)) if train.groups is None else train.groups
+    train = replace(train, ids=train.ids.astype(str), groups=groups, boxes=None)
+    yield train
+    own = policy.as_setup(train.classes, max(policy.size)).augmentations
+    for number, certain in enumerate(own):
+        augmentations = [each._replace(probability=1.0 if each is certain else each.probability or 0.0) for each in own]
+        if len(rows := reached(certain, train)):
+            copies = composed_copy(augmentations, train.take(rows), seed, number, policy.calls_at)
+            yield replace(copies, ids=np.char.add(copies.ids, f"#{certain}"))
 
 
 def load_policy(path: str | PathLike[str]) -> Policy:
@@ -243,25 +235,25 @@ def _policy(stored: dict[str, Any]) -> Policy:
             raise unknown("key", key, _ENTRY_KEYS)
     # Transforms that need the label run first, so that exported code can keep the rest in a plain Compose.
     entries = sorted(entries, key=lambda entry: not (entry.get("remap") or entry.get("spare")))
-    augmentations = tuple(
-        _augmentation(e, classes)._replace(probability=_probability(e.get("probability", 1))) for e in entries
-    )
+    augmentations = tuple(_augmentation(entry, classes, _probability(entry.get("probability", 1))) for entry in entries)
     network_input = _network_input(stored["input"]) if "input" in stored else None
     evidence = tuple(str(entry.get("evidence", "")) for entry in entries)
     return Policy(augmentations, classes, size, value_range, None, network_input, evidence if any(evidence) else ())
 
 
-def _augmentation(entry: dict[str, Any], classes: tuple[str, ...]) -> Augmentation:
-    def index(name: object) -> int:
-        if str(name) not in classes:
-            raise unknown("class", str(name), classes)
-        return classes.index(str(name))
-
+def _augmentation(entry: dict[str, Any], classes: tuple[str, ...], probability: float | None = None) -> Augmentation:
     if not isinstance(entry.get("spare", []), list):
         raise InputError('"spare" is not a list', 'write it as ["name"]')
-    remap = tuple((index(old), index(new)) for old, new in entry.get("remap", {}).items())
-    excluded = tuple(map(index, entry.get("spare", [])))
-    return Augmentation(parse_call("transform", entry["transform"]), bool(remap or excluded), remap, excluded)
+    remap = tuple((_index(old, classes), _index(new, classes)) for old, new in entry.get("remap", {}).items())
+    excluded = tuple(_index(name, classes) for name in entry.get("spare", []))
+    call = parse_call("transform", entry["transform"])
+    return Augmentation(call, bool(remap or excluded), remap, excluded, probability=probability)
+
+
+def _index(name: object, classes: tuple[str, ...]) -> int:
+    if str(name) not in classes:
+        raise unknown("class", str(name), classes)
+    return classes.index(str(name))
 
 
 def _probability(value: float) -> float:

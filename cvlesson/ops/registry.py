@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints, overload
@@ -17,7 +18,8 @@ Argument = int | float | str | Size | None
 MAX_SIDE = 4096
 OPTIONS: dict[Kind, str] = {"step": "--repr", "transform": "--try", "probe": "--probe"}
 
-# The positional parameters that each kind of operation may ask for; docs/architecture.md explains them.
+_OPERATIONS: dict[Kind, dict[str, Operation]] = {"step": {}, "transform": {}, "probe": {}}
+# The positional parameters that each kind of operation may ask for; docs/extending.md explains them.
 _SUPPLIED: dict[Kind, tuple[str, ...]] = {
     "step": ("images", "value_range", "train", "out"),
     "transform": ("images", "value_range", "draws", "out"),
@@ -34,6 +36,9 @@ class Param(NamedTuple):
     odd: bool = False
     pixels: bool = False  # a length, which a policy scales to the images that it is applied to
 
+    def allows(self, number: float) -> bool:
+        return self.min <= number <= self.max and abs(number) != math.inf and not (self.odd and number % 2 == 0)
+
 
 class Parameter(NamedTuple):
     name: str
@@ -43,20 +48,13 @@ class Parameter(NamedTuple):
     choices: tuple[str, ...] = ()
 
     def read(self, text: str) -> Argument:
-        refusal = InputError(f"{self.name} cannot be {text!r}", f"give {self.accepts}")
-        if self.choices:
-            if text not in self.choices:
-                raise refusal
+        if text in self.choices:
             return text
-        try:
+        with suppress(ValueError):
             numbers = [int(side) for side in text.split("x", 1)] if self.type is Size else [self.type(text)]
-        except ValueError:
-            raise refusal from None
-        for number in numbers:
-            in_bounds = self.param.min <= number <= self.param.max and abs(number) != math.inf
-            if not in_bounds or (self.param.odd and number % 2 == 0):
-                raise refusal
-        return Size(numbers[0], numbers[-1]) if self.type is Size else numbers[0]
+            if not self.choices and all(map(self.param.allows, numbers)):
+                return Size(numbers[0], numbers[-1]) if self.type is Size else numbers[0]
+        raise InputError(f"{self.name} cannot be {text!r}", f"give {self.accepts}")
 
     @property
     def accepts(self) -> str:
@@ -92,9 +90,8 @@ class Operation:
     def needs(self) -> tuple[str, ...]:
         return positional_names(self.function)
 
-    @cached_property
+    @property
     def is_fitted(self) -> bool:
-        """Whether it learns from the training rows."""
         return "train" in self.needs
 
     @cached_property
@@ -159,8 +156,7 @@ class Call(NamedTuple):
         return f"{self.kind} {self.pinned}" if self.operation.is_built_in else None
 
     def run(self, **supplies: Any) -> Any:
-        operation = self.operation
-        return operation.function(*[supplies[name] for name in operation.needs], **self.options)
+        return self.operation.function(*[supplies[name] for name in self.operation.needs], **self.options)
 
 
 def spell(value: Argument) -> str:
@@ -181,14 +177,11 @@ def _parameter(name: str, hint: Any, default: Argument) -> Parameter:
     return Parameter(name, kind, default, param)
 
 
-_OPERATIONS: dict[Kind, dict[str, Operation]] = {"step": {}, "transform": {}, "probe": {}}
-
-
+@dataclass
 class Registrar:
     """A decorator, bare or with traits, that adds a function to the pipeline language under its own name."""
 
-    def __init__(self, kind: Kind) -> None:
-        self._kind = kind
+    kind: Kind
 
     @overload
     def __call__[Function: Callable[..., Any]](self, function: Function, /) -> Function: ...
@@ -199,11 +192,11 @@ class Registrar:
     def __call__(self, function: Callable[..., Any] | None = None, /, **traits: Any) -> Any:
         def register(function: Callable[..., Any]) -> Callable[..., Any]:
             name = function.__name__.replace("_", "-").lower()
-            operation, known = Operation(self._kind, name, function, **traits), _OPERATIONS[self._kind]
+            operation, known = Operation(self.kind, name, function, **traits), _OPERATIONS[self.kind]
             if name in known and known[name].is_built_in:
-                raise InputError(f"there is a built-in {self._kind} called {name}", "give yours another name")
-            if strange := [word for word in operation.needs if word not in _SUPPLIED[self._kind]]:
-                hint = f"a {self._kind} is given {', '.join(_SUPPLIED[self._kind])}; put your own arguments after a *"
+                raise InputError(f"there is a built-in {self.kind} called {name}", "give yours another name")
+            if strange := [word for word in operation.needs if word not in _SUPPLIED[self.kind]]:
+                hint = f"a {self.kind} is given {', '.join(_SUPPLIED[self.kind])}; put your own arguments after a *"
                 raise InputError(f"nothing supplies the parameter {strange[0]} of {name}", hint)
             known[name] = operation
             return function

@@ -11,90 +11,57 @@ from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.export.code import as_code
 from cvlesson.ops.augmentation import scaled, transformed
-from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.policy import Policy
+from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Block, Code, Gallery, Table
 from cvlesson.reporting import wording
 from cvlesson.reporting.evidence import thumbnails
 from cvlesson.reporting.wording import Part
-from cvlesson.selection.augmentation import Augmented, Fault, Measurement
+from cvlesson.selection.augmentation import Augmented, Benefit, Fault, Measurement
 from cvlesson.selection.label_effects import LabelEffect
 from cvlesson.utils.arrays import Row
 from cvlesson.utils.errors import Note, a_few
 
-
-def _policy_table(shown: Policy, is_given: bool) -> Table:
-    classes, rows = shown.classes, []
-    for number, each in enumerate(shown.augmentations):
-        row: Row = {
-            "transform": str(each.call.pinned),
-            "probability": each.probability,
-            "spare": ", ".join(classes[label] for label in each.excluded) or None,
-            "remap": ", ".join(f"{classes[old]} -> {classes[new]}" for old, new in each.remap) or None,
-            "evidence": shown.evidence[number] or None if shown.evidence else None,
-        }
-        rows.append(row)
-    columns = ("transform", "probability", "spare", "remap", "evidence")
-    empty = [name for name in columns if all(row[name] is None for row in rows)]
-    named = [each.call.named for each in shown.augmentations]
-    brief = [wording.without(row, *empty) | {"transform": name} for row, name in zip(rows, named, strict=True)]
-    if shown.probability is None:
-        caption = "They run in this order, each with its own probability." if len(rows) > 1 else ""
-    else:
-        caption = f"{shown.probability:.0%} of the training images get one of these, picked at random."
-    title = "The given policy" if is_given else "Recommended policy"
-    headers = {"spare": "excluded", "remap": "Relabels"}
-    return Table("policy", title, rows, caption, {"probability": ".2f"}, brief, columns, headers)
-
-
 SIDE, MOST_GALLERIES, MOST_CLASSES = 160, 4, 6  # so that a page stays small
+_SLIGHT_HUE = 0.05  # of the circle; a turn this small leaves a colour its name
 _OBSTACLES = {"features": "the images are rows of features", "chance": "the classifier does no better than chance"}
 _OBJECTIONS = {
     "breaks": "{breaks}",
     "suspect": "may change the label of {suspect}",
-    "unjudged": "the audit cannot tell whether it keeps labels",
-    "hurts": "measured to hurt the validation log-likelihood",
-    "upright": "the images cannot be turned upside down",
+    "unjudged": "most classes could not be checked for changed labels",
+    "hurts": "raises the validation log loss",
+    "upright": "these images have a right way up",
 }
 
 
 def augmentation_part(dataset: Dataset, result: Augmented) -> Part:
-    study, repeats, shown, _, policy = result
+    study, repeats, found, _, policy = result
     is_standard = not (study.setups or study.policy)
-    confirmed = wording.judged([stats.difference(result.headline, [repeat.test_none for repeat in repeats])])[0]
-    advice: list[Block] = [_policy_table(policy, is_given=study.policy is not None)]
-    advice += [_left_out(shown)] if is_standard else []
+    title = "The given policy" if study.policy else "Recommended policy" if is_standard else "Best policy on validation"
+    advice: list[Block] = [_policy_table(policy, title), *([_left_out(found)] if is_standard else [])]
     if dataset.illustrated and policy.augmentations:
         advice.append(Code("The policy as torchvision code", as_code(policy, "torchvision"), detail=True))
-    evidence: list[Block] = [
-        _counts(shown, repeats) if dataset.generate else _verdicts(shown)._replace(detail=is_standard)
-    ]
-    evidence += _broken_examples(dataset, shown) if dataset.illustrated else []
+    evidence: list[Block] = [_counts(found, repeats) if dataset.generate else _verdicts(found, is_standard)]
+    evidence += _broken_examples(dataset, found) if dataset.illustrated else []
     evidence += [_slices(repeats, study.train_size)] if study.train_size else []
     evidence += _benefit(dataset, result, is_standard)
 
-    setup, scored = shown.trial.setup, wording.result_table(dataset, "augment", shown.trial, result.headline)
-    title = "The policy against no augmentation, on test"
-    confirmation = Table(
-        "confirmation",
-        title,
-        [{"setup": setup.text} | confirmed],
-        "",
-        wording.SIGNED,
-        [confirmed] * bool(setup.augmentations),
-    )
+    setup, scored = found.trial.setup, wording.result_table(dataset, "augment", found.trial, result.headline)
+    gain = wording.judged([stats.difference(result.headline, [repeat.test_none for repeat in repeats])])[0]
+    title, brief = "The policy against no augmentation, on test", [gain] * bool(setup.augmentations)
+    confirmation = Table("confirmation", title, [{"setup": setup.text} | gain], "", wording.SIGNED, brief)
     scored = scored._replace(
         title=f"A quick classifier with the policy, on test ({dataset.metric})",
-        caption=f"It serves to compare transforms, so its score is not the one to expect of a model. {scored.caption}",
+        caption=f"This classifier only compares transforms: do not expect its score of your model. {scored.caption}",
         brief=[wording.without(row, "setup") for row in scored.brief or ()] if setup.is_composed else scored.brief,
     )
     # The transforms that a user names are a question about those, so their evidence leads.
     blocks = [*advice, *evidence] if is_standard else [*evidence, *advice]
     blocks += [table._replace(detail=is_standard) for table in (confirmation, scored)]
-    notes = _warnings(shown)
-    notes += [] if study.train_size else wording.choosing_notes(dataset.split, shown.folds, "Transforms were measured")
-    notes += [] if shown.trial.probe.operation.takes_originals else wording.resize_notes(dataset, study.pipelines)
-    return Part("augmentation", blocks, _advice(result, confirmed), notes)
+    notes = _warnings(found)
+    notes += [] if study.train_size else wording.choosing_notes(dataset.split, found.folds, "Transforms were measured")
+    notes += [] if found.trial.probe.operation.takes_originals else wording.resize_notes(dataset, study.pipelines)
+    return Part("augmentation", blocks, _advice(result, gain, is_standard), notes)
 
 
 def break_in_words(fault: Fault) -> str:
@@ -109,96 +76,108 @@ def _turns(effect: LabelEffect, classes: Sequence[str]) -> str:
     return f"turns {a_few(turns, 2)}" if turns else f"breaks {effect.broken_count:,} labels"
 
 
-def _advice(result: Augmented, confirmed: Row) -> list[str]:
-    found, policy = result.shown, result.policy
+def _advice(result: Augmented, gain: Row, is_standard: bool) -> list[str]:
+    def name(call: Call) -> str:
+        return call.name if is_standard else call.named
+
+    study, _, found, benefits, policy = result
     if found.obstacle:
-        return [f"No policy is recommended: {_OBSTACLES[found.obstacle]}, so no transform can be checked."]
-    used = [
-        (each.call.named if result.study.setups else each.call.name) + " (relabelling)" * bool(each.remap)
-        for each in policy.augmentations
-    ]
-    change = f"on test {wording.change_in_words(confirmed, 'no augmentation')}"
-    if result.study.policy:
+        return [f"No augmentation is recommended: {_OBSTACLES[found.obstacle]}, so no transform can be checked."]
+    used = ", ".join(name(each.call) + " (with relabelling)" * bool(each.remap) for each in policy.augmentations)
+    change = f"on test {wording.change_in_words(gain, 'no augmentation')}"
+    if study.policy:
         said = [f"A quick classifier was trained with the policy: {change}."]
-    elif result.study.setups:
-        said = [
-            f"Add {', '.join(used)}: {change}."
-            if used
-            else "Add no transform: none that keeps labels was seen to help."
-        ]
+    elif not used:
+        said = ["No augmentation is recommended: no transform that keeps labels was seen to help."]
+    elif is_standard:
+        said = [f"To train a network, augment with {used}."]
+        if gain["verdict"] == "hurts":
+            said.append(f"Also try a run without them, since they hurt a quick classifier: {change}.")
+    elif gain["verdict"] == "helps":
+        said = [f"Augment with {used}: {change}."]
     else:
-        said = [f"To fine-tune a network, train with {', '.join(used)}."]
-        if confirmed["verdict"] == "hurts":
-            said.append(f"That hurts a quick classifier, so compare a run without them: {change}.")
-        kept = {each.call.name for each in policy.augmentations if not each.remap}  # a milder form may hold
-        broken = list(
-            {call.name: None for call, effect in found.effects.items() if effect.broken and call.name not in kept}
-        )
-        return said + [f"Never use {' or '.join(broken)} with labels kept: classes turn into others."] * bool(broken)
-    suspect = [
-        name for call, name in found.names.items() if found.effects[call].suspect and not found.effects[call].broken
-    ]
-    if repaired := [each.call.named for each in found.asked if each.relabel and found.effects[each.call].broken]:
-        said.append(f"Use {a_few(repaired)} only with relabelling: classes turn into others.")
-    hurting = [each.setup for each in result.benefits if each.verdict == "hurts"]
-    said += [f"Look before using {a_few(suspect, 5)}: copies of some classes are often misread."] * bool(suspect)
-    return said + [f"These lowered the validation score beyond noise: {a_few(hurting, 5)}."] * bool(hurting)
+        said = [f"No gain is confirmed for {used}, the best on validation: {change}."]
+    # A report may also say to keep the colour, which these would seem to contradict.
+    distorting = a_few([name(each.call) for each in policy.augmentations if _distorts_colour(each.call)])
+    if distorting and found.checked.channels > 1 and not study.policy:
+        said.append(f"Colour is kept: {distorting} distorts it in only some training images, and passed validation.")
+
+    # A milder form may keep labels, and a break by a transform that the user named is listed as a problem.
+    unsaid = {name(each.call) for each in (*policy.augmentations, *found.asked) if not each.relabel}
+    broken = sorted({name(call) for call, effect in found.effects.items() if effect.broken} - unsaid)
+    said += [f"Never use {' or '.join(broken)} with unchanged labels: images turn into another class."] * bool(broken)
+    if is_standard:  # the table of what was left out says the rest
+        return said
+    effects = {text: found.effects[call] for call, text in found.names.items()}
+    suspect = [text for text, effect in effects.items() if effect.suspect and not effect.broken]
+    hurting = [each.setup for each in benefits if each.verdict == "hurts"]
+    said += [f"Look at the output of {a_few(suspect, 5)} before use: some images may change class."] * bool(suspect)
+    return said + [f"Avoid {a_few(hurting, 5)}: the validation score fell beyond noise."] * bool(hurting)
+
+
+def _distorts_colour(call: Call) -> bool:
+    return call.name in ("retone", "grayscale", "invert") or call.options.get("hue", 0) > _SLIGHT_HUE
+
+
+def _policy_table(policy: Policy, title: str) -> Table:
+    columns, rows = ("transform", "probability", "spare", "remap", "evidence"), []
+    for entry in policy.entries():
+        remap = ", ".join(f"{old} -> {new}" for old, new in entry["remap"].items())
+        entry |= {"spare": ", ".join(entry["spare"]) or None, "remap": remap or None}
+        rows.append({name: entry.get(name) for name in columns})
+    empty = [name for name in columns if all(row[name] is None for row in rows)]
+    named = [each.call.named for each in policy.augmentations]
+    brief = [wording.without(row, *empty) | {"transform": name} for row, name in zip(rows, named, strict=True)]
+    caption = "They run in this order, each with its own probability." * (len(rows) > 1)
+    if policy.probability is not None:
+        caption = f"{policy.probability:.0%} of the training images get one of these, picked at random."
+    headers = {"spare": "excluded", "remap": "Relabels"}
+    return Table("policy", title, rows, caption, {"probability": ".2f"}, brief, columns, headers)
 
 
 def _left_out(found: Measurement) -> Table:
     rows: list[Row] = []
-    for transform, objection, instead in found.recommendation.left_out:
-        effect, classes = found.effects[parse_call("transform", transform)], found.checked.classes
+    milder = {each.call.name: str(each.call) for each in found.trial.setup.augmentations}
+    for call, objection in found.left_out.items():
+        effect, classes = found.effects[call], found.checked.classes
         values = {"breaks": _turns(effect, classes), "suspect": [classes[label] for label in effect.suspect]}
-        rows.append(
-            {"transform": transform, "reason": wording.filled(_OBJECTIONS[objection], values), "instead": instead}
-        )
+        reason = wording.filled(_OBJECTIONS[objection], values)
+        rows.append({"transform": str(call), "reason": reason, "instead": milder.get(call.name)})
     return Table("left_out", "Left out of the policy", rows, columns=("transform", "reason", "instead"))
 
 
-def _counts(shown: Measurement, repeats: Sequence[Measurement]) -> Table:
-    rows: list[Row] = [
-        {
-            "transform": name,
-            "broken": stats.mean(each.effects[call].broken_count for each in repeats),
-            "of": len(shown.checked),
-        }
-        for call, name in shown.names.items()
-    ]
+def _counts(found: Measurement, repeats: Sequence[Measurement]) -> Table:
+    rows: list[Row] = []
+    for call, name in found.names.items():
+        count = stats.mean(each.effects[call].broken_count for each in repeats)
+        rows.append({"transform": name, "broken": count, "of": len(found.checked)})
     return Table("broken", "Training labels that a transform breaks", rows, "", {"broken": ".2f"})
 
 
-def _verdicts(found: Measurement) -> Table:
+def _verdicts(found: Measurement, is_detail: bool) -> Table:
     classes, columns = found.checked.classes, ("transform", "class", "verdict", "becomes", "share", "reason")
-    cells = [
-        (
-            name,
-            classes[f.label],
-            f.verdict,
-            None if f.becomes is None else classes[f.becomes],
-            f.share,
-            f.reason or None,
-        )
-        for call, name in found.names.items()
-        for f in found.effects[call].findings
-    ]
-    rows: list[Row] = [dict(zip(columns, each, strict=True)) for each in cells]
+    rows: list[Row] = []
+    for call, name in found.names.items():
+        for each in found.effects[call].findings:
+            becomes = None if each.becomes is None else classes[each.becomes]
+            cells = name, classes[each.label], each.verdict, becomes, each.share, each.reason or None
+            rows.append(dict(zip(columns, cells, strict=True)))
     brief = [_line(name, found.effects[call].findings, classes) for call, name in found.names.items()]
-    caption = "Shares are estimates. no-break-found does not mean safe: the audit sees only what its classifier can."
-    return Table("labels", "What each transform does to labels", rows, caption, {"share": ".2f"}, brief, columns)
+    title = "What each transform does to labels"
+    caption = "Percentages estimate how much of a class changes. no-break-found is no proof: a classifier can miss one."
+    return Table("labels", title, rows, caption, {"share": ".2f"}, brief, columns, detail=is_detail)
 
 
 def _line(name: str, findings: Sequence[ClassVerdict], classes: Sequence[str]) -> Row:
     having = {verdict: [f for f in findings if f.verdict == verdict] for verdict in get_args(AuditVerdict)}
-    phrases = [
-        a_few([f"{classes[f.label]} -> {classes[f.becomes or 0]} ({f.share:.0%})" for f in having["becomes"]], 10)
-    ]
+    turns = [f"{classes[f.label]} -> {classes[f.becomes or 0]} ({f.share:.0%})" for f in having["becomes"]]
+    phrases = [a_few(turns, 10)] if turns else []
     if having["suspect"]:
-        phrases.append("suspect: " * bool(phrases[0]) + a_few([classes[f.label] for f in having["suspect"]], 6))
+        phrases.append("suspect: " * bool(turns) + a_few([classes[f.label] for f in having["suspect"]], 6))
     if blind := having["cannot-tell"]:
         which = f"any class ({blind[0].reason})" if blind == findings else a_few([classes[f.label] for f in blind], 4)
         phrases.append(f"cannot tell for {which}")
-    return {"transform": name, "verdict": next(filter(having.get, having)), "classes": "; ".join(filter(None, phrases))}
+    return {"transform": name, "verdict": next(filter(having.get, having)), "classes": "; ".join(phrases)}
 
 
 def _slices(repeats: Sequence[Measurement], size: int) -> Table:
@@ -210,18 +189,13 @@ def _slices(repeats: Sequence[Measurement], size: int) -> Table:
     return Table("slices", f"Test scores from slices of {size:,} training images", rows)
 
 
-def _benefit(dataset: Dataset, result: Augmented, is_standard: bool) -> list[Block]:
-    ranked = sorted(result.benefits, key=lambda each: -round(each.likelihood_gain, 12))
-    columns = ("setup", "rank", "delta", "low", "high", "verdict", "merit")
-    rows: list[Row] = [
-        dict(zip(columns, (b.setup, ranked.index(b) + 1, *b.difference[:3], b.verdict, b.likelihood_gain), strict=True))
-        for b in result.benefits
-    ]
+def _benefit(dataset: Dataset, result: Augmented, is_detail: bool) -> list[Block]:
     caption = wording.verdict_caption(dataset, "no augmentation, on validation")
     if result.shown.none.margins is not None:
-        caption += " Ranked by log-likelihood, which is less noisy than the score."
-    brief = [wording.without(rows[result.benefits.index(each)], "merit") for each in ranked]
-    table = Table("benefit", "Benefit", rows, caption, wording.SIGNED, brief, columns, detail=is_standard)
+        caption += " Ranked by log loss, which is less noisy than the score."
+    rows = [each._asdict() for each in result.benefits]
+    brief = [wording.without(row, "merit") for row in sorted(rows, key=lambda row: row["rank"])]
+    table = Table("benefit", "Benefit", rows, caption, wording.SIGNED, brief, Benefit._fields, detail=is_detail)
     return [table, wording.interval_chart("Each setup against no augmentation", brief, "setup")] if rows else [table]
 
 
@@ -238,28 +212,21 @@ def _broken_examples(dataset: Dataset, found: Measurement) -> list[Gallery]:
         examples = [each.example for each in found.effects[call].findings if each.example]
         for row, real_row, copy in examples[:MOST_CLASSES]:
             before, (old, new) = original(row), (audited.classes[audited.labels[each]] for each in (row, real_row))
-            after = transformed(
-                scaled(call, max(before.image(0).shape[:2]) / audited.shapes[row].max()), before, dataset.seed, copy
-            )
+            factor = max(before.image(0).shape[:2]) / audited.shapes[row].max()
+            after = transformed(scaled(call, factor), before, dataset.seed, copy)
             shown = ((before, old), (after, f"after {name}"), (original(real_row), f"a real {new}"))
             strips.append(("", [thumbnails(image, [0], [label], side=SIDE)[0] for image, label in shown]))
-        caption = "An image, its transformed copy, and a real image of the class that the copy passes for."
+        caption = "An image, the same image transformed, and a real image of the class that it then looks like."
         galleries += [Gallery(f"What {name} does to labels", strips, caption)] if strips else []
     return galleries[:MOST_GALLERIES]
 
 
 def _warnings(found: Measurement) -> list[Note]:
-    notes = []
-    asked = list(dict.fromkeys(found.asked))
-    idle = [each for each in asked if each.relabel and not (each.needs_label or each.true_labels)]
-    if idle:
-        text = f"The audit found no class that turns wholly into another, so no label changes under {a_few(idle)}."
+    notes, asked = [], dict.fromkeys(found.asked)
+    if idle := [each for each in asked if each.relabel and not (each.needs_label or each.true_labels)]:
+        text = f"No label changes under {a_few(idle)}: no class was seen to turn wholly into another."
         notes.append(Note("warning", "no-relabel", text))
-    partial = [each for each in asked if each.excluded or (each.relabel and found.effects[each.call].excluded)]
-    if partial:
-        text = (
-            f"A policy with {a_few([each.call for each in partial])} would have to leave some classes out, and the "
-            "traces of a transform can give away the classes that get it. No recommended policy does that."
-        )
+    if some := [each.call for each in asked if each.excluded or (each.relabel and found.effects[each.call].excluded)]:
+        text = f"Applying {a_few(some)} to only some classes is not recommended: its artefacts can give the class away."
         notes.append(Note("warning", "some-classes", text))
     return notes

@@ -11,7 +11,7 @@ from cvlesson.evaluation.outcome import Outcome, pooled
 from cvlesson.render.blocks import Chart, Table
 from cvlesson.reporting.evidence import thumbnails
 from cvlesson.reporting.wording import Part
-from cvlesson.selection.learning_curve import LearningCurve, doubling_gain
+from cvlesson.selection.advice import LearningCurve, doubling_gain
 from cvlesson.selection.sweep import Choice
 from cvlesson.utils.arrays import TEST, Array, Row
 from cvlesson.utils.errors import counted

@@ -13,7 +13,7 @@ from cvlesson.reporting.expectation import new_sources
 from cvlesson.reporting.pictures import pipeline_steps
 from cvlesson.reporting.wording import Part
 from cvlesson.selection.advice import LEAST_LOSS, InputAdvice
-from cvlesson.selection.candidates import first_best
+from cvlesson.selection.search import first_best
 from cvlesson.selection.sweep import Choice, Comparison, Swept
 from cvlesson.utils.arrays import TRAIN, Cell, Row
 from cvlesson.utils.errors import Note

@@ -1,7 +1,6 @@
 """Which transforms break labels, which help, and which to use."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,23 +13,23 @@ from cvlesson.evaluation import stats
 from cvlesson.evaluation.dataset import Dataset
 from cvlesson.evaluation.fitting import Trial
 from cvlesson.evaluation.outcome import Outcome, pooled
-from cvlesson.evaluation.stats import Difference
 from cvlesson.features.network.model import Model
 from cvlesson.features.network.runtime import USUAL_SIDE
 from cvlesson.ops.augmentation import NO_SETUP, Augmentation, Composition, Setup, count_with_copies
 from cvlesson.ops.policy import HELPS, STANDARD, NetworkInput, Policy
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
-from cvlesson.selection.candidates import tuned
-from cvlesson.selection.label_effects import AuditedLabels, Effects, LabelChecker, LabelEffect, SetupScores, as_composed
-from cvlesson.selection.standard_policy import PolicyBuilder, Recommendation
+from cvlesson.selection.label_effects import Effects, LabelChecker, LabelEffect, SetupScores, as_composed
+from cvlesson.selection.search import tuned
+from cvlesson.selection.standard_policy import PolicyBuilder
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import Size
-from cvlesson.utils.errors import InputError, a_few
 
 # A random transform makes about this many copies in all, and at most 16 of each image. A network's cost more.
 COPIED_ROWS, NETWORK_COPIED_ROWS, MOST_COPIES = 3000, 400, 16
 LEAST_SIDE = 4  # thinner images are rows of features, which the standard transforms make no sense of
+MOST_SCRATCH_SIDE = 128  # for a network that is trained from scratch
+_STATISTICS_ROWS = 200  # enough for a mean and a deviation to about 0.01
 
 
 class Measurement(NamedTuple):
@@ -42,7 +41,7 @@ class Measurement(NamedTuple):
     asked: Sequence[Augmentation]  # what the user named, in --try or a policy
     validated: dict[str, Outcome]  # by setup
     sliced: dict[str, tuple[int, list[float]]]  # by setup: its count of examples, and each slice's test score
-    recommendation: Recommendation
+    left_out: dict[Call, str]  # of the standard policy, with the objection to each
     trial: Trial  # the recommendation, as it was scored on test
     size: Size  # of the images that were transformed
     none: Outcome  # on validation
@@ -54,9 +53,12 @@ class Measurement(NamedTuple):
 
 class Benefit(NamedTuple):
     setup: str
-    difference: Difference  # against no augmentation, on validation
+    rank: int  # by merit
+    delta: float  # in score, against no augmentation, on validation
+    low: float
+    high: float
     verdict: str
-    likelihood_gain: float
+    merit: float  # the gain in log-likelihood
 
 
 class Augmented(NamedTuple):
@@ -82,7 +84,7 @@ class AugmentStudy(NamedTuple):
     policy: Policy | None = None
 
     def measure(self, dataset: Dataset) -> Measurement:
-        checker: LabelChecker = dataset.presets.label_checker or AuditedLabels()
+        checker: LabelChecker = dataset.presets.label_checker or LabelChecker()
         whole, slices = checker.workspace(dataset.evaluator, self.probes, self.train_size, self.slices)
         base = tuned(dataset, self.pipelines, self.probes, slices[0])
         rows, least = (NETWORK_COPIED_ROWS, 1) if base.probe.operation.takes_originals else (COPIED_ROWS, 2)
@@ -92,37 +94,37 @@ class AugmentStudy(NamedTuple):
         at_chance = "" if stats.beats_chance([scores.outcome(NO_SETUP)]) else "chance"
         checked = checker.images(whole, scores.base.pipeline)
         size = Size(*whole.fitter.entering(scores.base.pipeline, whole.fitter.train).image(0).shape[1::-1])
-        obstacle, effects, names, setups = "", {}, self.audited, []
+        obstacle, left_out = "", {}
         if self.policy:
-            given = as_setup(self.policy, checked.classes, max(size))
-            asked, recommendation = given.augmentations, Recommendation(given)
-            names = {each.call: str(each.call) for each in asked}
+            chosen = self.policy.as_setup(checked.classes, max(size))
+            asked = chosen.augmentations
             setups = [Setup.of([each._replace(probability=None)]) for each in asked]
             # Transforms that each keep a label may change it together, as several small turns do.
             plain = tuple(each for each in asked if not each.needs_label and each.probability is not None)
             if len(plain) > 1:
                 asked = (*asked, Augmentation(Composition("transform", "the whole policy", plain)))  # type: ignore[arg-type]
-                names[asked[-1].call] = str(asked[-1].call)
-            effects = checker.assess(checked, list(names), whole)
+            effects = checker.assess(checked, list(dict.fromkeys(each.call for each in asked)), whole)
             scores.measure(setups)
         elif self.setups:
-            listed = [each for setup in self.setups for each in setup.augmentations]
-            effects = checker.assess(checked, list(dict.fromkeys([*names, *(each.call for each in listed)])), whole)
-            setups = [_relabelled(setup, effects) for setup in self.setups]
+            listed = [each.call for setup in self.setups for each in setup.augmentations]
+            effects = checker.assess(checked, list(dict.fromkeys([*self.audited, *listed])), whole)
+            setups = [
+                Setup(text, tuple(effects[each.call].repaired(each.call) if each.relabel else each for each in own))
+                for text, own in self.setups
+            ]
             # What `:relabel` cannot repair is left out of the copies, but is still a break.
             asked = tuple(each._replace(excluded=()) for setup in setups for each in setup.augmentations if self.named)
             scores.measure(setups)
-            recommendation = Recommendation(checker.choose(scores, setups, effects))
-            obstacle = "" if recommendation.setup.augmentations else at_chance
+            chosen = checker.choose(scores, setups, effects)
+            obstacle = "" if chosen.augmentations else at_chance
         else:
-            asked, recommendation = (), Recommendation(NO_SETUP)
             obstacle = "features" if min(size) < LEAST_SIDE else at_chance
-            if not obstacle:
-                builder = PolicyBuilder(scores, lambda calls: checker.assess(checked, calls, whole), checked)
-                recommendation, effects, setups = builder.recommend(), builder.effects, list(builder.setups.values())
-                names = {call: str(call) for call in effects}
+            builder = PolicyBuilder(scores, lambda calls: checker.assess(checked, calls, whole))
+            chosen = NO_SETUP if obstacle else builder.recommend(checked)
+            asked, effects, setups, left_out = (), builder.effects, list(builder.setups.values()), builder.left_out
 
-        trial = scores.base._replace(setup=recommendation.setup)
+        names = self.audited if self.setups and not self.policy else {call: str(call) for call in effects}
+        trial = scores.base._replace(setup=chosen)
         sliced = list({each.augmentations: each for each in (NO_SETUP, *setups)}.values()) if self.train_size else []
         trials = [scores.base, trial, *(scores.base._replace(setup=setup) for setup in sliced)]
         tests = list(zip(*(each.test(trials) for each in slices), strict=True))
@@ -132,7 +134,7 @@ class AugmentStudy(NamedTuple):
         }
         validated = {setup.text: scores.outcome(setup) for setup in setups}
         outcomes = scores.outcome(NO_SETUP), pooled(tests[1], same_rows=True), pooled(tests[0], same_rows=True)
-        found = (names, effects, checked, asked, validated, by_slice, recommendation, trial, size)
+        found = (names, effects, checked, asked, validated, by_slice, left_out, trial, size)
         return Measurement(*found, *outcomes, slices[0].choosing, obstacle)
 
     def conclude(self, dataset: Dataset, repeats: Sequence[Measurement]) -> Augmented:
@@ -141,31 +143,25 @@ class AugmentStudy(NamedTuple):
         outcomes = [[repeat.validated[name] for repeat in repeats] for name in names]
         judged = stats.judged([stats.difference(own, nones) for own in outcomes])
         gains = [stats.mean(gain for gain, _ in map(stats.likelihood_gain, own, nones)) for own in outcomes]
-        benefits = [Benefit(name, *verdict, gain) for name, verdict, gain in zip(names, judged, gains, strict=True)]
+        ranked = sorted(names, key=lambda name: -round(gains[names.index(name)], 12))
+        benefits = [
+            Benefit(name, ranked.index(name) + 1, *difference[:3], verdict, gain)
+            for name, (difference, verdict), gain in zip(names, judged, gains, strict=True)
+        ]
         return Augmented(self, repeats, shown, benefits, self._policy(dataset, shown, benefits))
 
     def _policy(self, dataset: Dataset, found: Measurement, benefits: Sequence[Benefit]) -> Policy:
         train = dataset.evaluator.fitter.train
-        if self.policy and self.policy.network_input:
-            return self.policy
-        network_input = _network_input(train, dataset.model, dataset.seed)
+        stored = self.policy.network_input if self.policy else None
+        network_input = stored or _network_input(train, dataset.model, dataset.seed)
         if self.policy:
             return self.policy._replace(network_input=network_input)
         # Exact labels can follow each copy, where a policy can only remap whole classes.
-        chosen = as_composed(found.recommendation.setup).augmentations
+        chosen = as_composed(found.trial.setup).augmentations
         augmentations = tuple(each._replace(true_labels=None) for each in chosen if not each.excluded)
         helping = {each.setup for each in benefits if each.verdict == "helps"}
         evidence = () if self.setups else tuple(HELPS if str(each) in helping else STANDARD for each in augmentations)
         return Policy(augmentations, train.classes, found.size, train.value_range, None, network_input, evidence)
-
-
-def augmented_images(train: ImageSet, policy: Policy, seed: int) -> Iterator[ImageSet]:
-    """The training images, then a set of copies for each of the policy's transforms."""
-    groups = np.arange(len(train)) if train.groups is None else train.groups
-    train = replace(train, ids=train.ids.astype(str), groups=groups, boxes=None)
-    yield train
-    own = as_setup(policy, train.classes, max(policy.size)).augmentations
-    yield from policy._replace(augmentations=own, classes=train.classes).copies(train, seed)
 
 
 class Fault(NamedTuple):
@@ -192,26 +188,13 @@ def breaks(found: Measurement) -> Finding:
     suspect = [classes[label] for label in sorted({n for each in asked for n in found.effects[each.call].suspect})]
     values: dict[str, Any] = {"value": len(faults), "limit": 0, "faults": faults, "suspect": suspect}
     finding = Finding("found" if faults else "clear" if asked else "not checked", values, severity=0.9, code="break")
-    for each in asked or found.recommendation.setup.augmentations:
+    for each in asked or found.trial.setup.augmentations:
         effect = found.effects[each.call]
         if blind := [one for one in effect.findings if one.label in effect.unjudged and one.label not in each.excluded]:
-            values |= {
-                "transform": each.call.name,
-                "unjudged": [classes[one.label] for one in blind],
-                "reason": blind[0].reason,
-            }
+            unjudged = [classes[one.label] for one in blind]
+            values |= {"transform": each.call.name, "unjudged": unjudged, "reason": blind[0].reason}
             return finding._replace(status="found" if faults else "not checked", gaps=["unjudged"])
     return finding
-
-
-def _relabelled(setup: Setup, effects: Effects) -> Setup:
-    """With corrected labels, for the transforms that ask for them."""
-    repaired = (effects[each.call].repaired(each.call) if each.relabel else each for each in setup.augmentations)
-    return Setup(setup.text, tuple(repaired))
-
-
-MOST_SCRATCH_SIDE = 128  # for a network that is trained from scratch
-_STATISTICS_ROWS = 200  # enough for a mean and a deviation to about 0.01
 
 
 def _network_input(train: ImageSet, model: Model | None, seed: int) -> NetworkInput:
@@ -227,21 +210,3 @@ def _network_input(train: ImageSet, model: Model | None, seed: int) -> NetworkIn
     if model.takes_any_size and max(size) < USUAL_SIDE <= max(train.median_size):
         size = Size(USUAL_SIDE, USUAL_SIDE)  # it was made small only to be quick on a CPU
     return NetworkInput(size, tuple(model.mean), tuple(model.std), fill)
-
-
-def as_setup(policy: Policy, classes: tuple[str, ...], long_side: int) -> Setup:
-    """The policy in the class numbers of a data set, at the size that it is measured at."""
-    strangers = [name for name in classes if name not in policy.classes]
-    if strangers:
-        raise InputError(f"the policy knows nothing of the class {a_few(strangers)}", 'add it to the file\'s "classes"')
-    numbers = {policy.classes.index(name): number for number, name in enumerate(classes)}
-    augmentations = []
-    for each, call in zip(policy.augmentations, policy.calls_at(long_side), strict=True):
-        absent = [policy.classes[new] for old, new in each.remap if old in numbers and new not in numbers]
-        if absent:
-            cause = f"the policy relabels images as {a_few(absent)}, which the data does not have"
-            raise InputError(cause, 'add that class, or edit the file\'s "remap"')
-        remap = tuple((numbers[old], numbers[new]) for old, new in each.remap if old in numbers)
-        excluded = tuple(numbers[label] for label in each.excluded if label in numbers)
-        augmentations.append(each._replace(call=call, remap=remap, excluded=excluded))
-    return Setup.of(augmentations)

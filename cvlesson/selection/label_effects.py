@@ -1,7 +1,8 @@
 """What a transform does to labels and to the score, and the checker that audits both on a sample of a user's images."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,10 @@ from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
 from cvlesson.utils.arrays import TEST, TRAIN, VALIDATION, Indices
 
+COMBINED = (2, 4)  # how many of the best transforms are tried together
+NAMED_PROBABILITY = 0.5  # of a transform that the user named; it is measured with half the weight on its copies
+MOST_FITTED, MOST_SCORED, MOST_CROSS_VALIDATED = 2000, 2500, 1000  # seconds a transform, for the patch probe
+
 
 class LabelEffect(NamedTuple):
     """What one transform does to labels."""
@@ -27,14 +32,9 @@ class LabelEffect(NamedTuple):
     remap: tuple[tuple[int, int], ...]  # those that turn wholly into another
     suspect: tuple[int, ...] = ()
     unjudged: tuple[int, ...] = ()  # classes that have images, but of which nothing can be said
-
     findings: Sequence[ClassVerdict] = ()
     broken_count: int = 0  # where labels are counted
     true_labels: TrueLabels | None = None
-
-    @property
-    def is_harmless(self) -> bool:
-        return not (self.broken or self.suspect)
 
     @property
     def excluded(self) -> tuple[int, ...]:
@@ -53,25 +53,7 @@ class LabelEffect(NamedTuple):
 
 
 Effects = Mapping[Call, LabelEffect]
-
-
-class Workspace(NamedTuple):
-    """The images that a study of transforms works on."""
-
-    whole: Evaluator
-    slices: list[Evaluator]  # that setups are scored on: one, or one for each slice
-
-
-class LabelChecker(Protocol):
-    def workspace(self, whole: Evaluator, probes: Sequence[Call], train_size: int | None, slices: int) -> Workspace: ...
-
-    def images(self, whole: Evaluator, pipeline: Pipeline) -> ImageSet:
-        """Those whose labels are checked."""
-
-    def assess(self, images: ImageSet, calls: Sequence[Call], whole: Evaluator) -> dict[Call, LabelEffect]: ...
-
-    def choose(self, scores: SetupScores, setups: Sequence[Setup], effects: Effects) -> Setup:
-        """What to train with, given these measured setups."""
+Workspace = tuple[Evaluator, list[Evaluator]]  # all that a study works on, and the slices that setups are scored on
 
 
 class SetupScores(NamedTuple):
@@ -90,19 +72,17 @@ class SetupScores(NamedTuple):
     def outcome(self, setup: Setup) -> Outcome:
         return self.outcomes[setup.augmentations]
 
-    def likelihood_gain(self, setup: Setup) -> float:
+    def gain(self, setup: Setup) -> float:
         return stats.likelihood_gain(self.outcome(setup), self.outcome(NO_SETUP))[0]
 
     def best(self, setups: Sequence[Setup]) -> Setup:
         """The first that gains most, if it beats no augmentation."""
-        return max([NO_SETUP, *setups], key=lambda setup: round(self.likelihood_gain(setup), 12))
+        return max([NO_SETUP, *setups], key=lambda setup: round(self.gain(setup), 12))
 
 
-COMBINED = (2, 4)  # how many of the best transforms are tried together
-NAMED_PROBABILITY = 0.5  # of a transform that the user named; it is measured with half the weight on its copies
+class LabelChecker:
+    """Estimates what transforms do to labels, by the audit. The lesson has one of its own, which counts."""
 
-
-class AuditedLabels:
     def workspace(self, whole: Evaluator, probes: Sequence[Call], train_size: int | None, slices: int) -> Workspace:
         """Bounds the cost of trying transforms, by sampling."""
         if whole.model and any(probe.operation.takes_originals for probe in probes):
@@ -110,36 +90,30 @@ class AuditedLabels:
         size = train_size or max(MOST_FITTED, 4 * len(whole.split.images.classes))
         sliced = whole.slices(size, slices, shuffle=True) if train_size or size < len(whole.fitter.train) else [whole]
         # A slice's own size must hold for its validation too, so slices never cross-validate over more rows.
-        return Workspace(
-            whole, [each.within(size, MOST_SCORED, 0 if train_size else MOST_CROSS_VALIDATED) for each in sliced]
-        )
+        return whole, [each.within(size, MOST_SCORED, 0 if train_size else MOST_CROSS_VALIDATED) for each in sliced]
 
     def images(self, whole: Evaluator, pipeline: Pipeline) -> ImageSet:
+        """Those whose labels are checked."""
         entering = whole.fitter.entering(pipeline, whole.split.part(TRAIN, VALIDATION))
         return working_sample(entering, whole.model, whole.split.seed)[1]
 
     def assess(self, images: ImageSet, calls: Sequence[Call], whole: Evaluator) -> dict[Call, LabelEffect]:
-        findings = audit(images, calls, whole.model, whole.split.seed) if calls else []
+        findings = audit(images, calls, whole.model, whole.split.seed)
         return {call: _effect([each for each in findings if each.call == call], images) for call in calls}
 
     def choose(self, scores: SetupScores, setups: Sequence[Setup], effects: Effects) -> Setup:
         """The best of the setups that can be made sound, or of their best transforms composed."""
         sound = []
         for setup in setups:
-            if all(effects[each.call].is_harmless or effects[each.call].is_exchange for each in setup.augmentations):
-                repaired = [
-                    effects[each.call].repaired(each.call) if effects[each.call].remap else each
-                    for each in setup.augmentations
-                ]
-                sound.append(setup if tuple(repaired) == setup.augmentations else Setup.of(repaired))
+            own = [(each, effects[each.call]) for each in setup.augmentations]
+            if all(effect.is_exchange or not (effect.broken or effect.suspect) for _, effect in own):
+                repaired = tuple(effect.repaired(each.call) if effect.remap else each for each, effect in own)
+                sound.append(setup if repaired == setup.augmentations else Setup.of(repaired))
         scores.measure(sound)
-        helpful = sorted(
-            (setup for setup in sound if scores.likelihood_gain(setup) > 0), key=scores.likelihood_gain, reverse=True
-        )
+        helpful = sorted((setup for setup in sound if scores.gain(setup) > 0), key=scores.gain, reverse=True)
         by_name: dict[str, Augmentation] = {}
-        for setup in helpful:
-            for each in setup.augmentations:
-                by_name.setdefault(each.call.name, each)
+        for each in chain.from_iterable(setup.augmentations for setup in helpful):
+            by_name.setdefault(each.call.name, each)
         mixes = [Setup.of(list(by_name.values())[:count]) for count in COMBINED if len(by_name) > count // 2]
         # Several transforms are composed in a policy, so that is how they are measured.
         options = [setup if len(setup.augmentations) == 1 else as_composed(setup) for setup in (*helpful, *mixes)]
@@ -158,15 +132,10 @@ def as_composed(setup: Setup) -> Setup:
 
 def _effect(findings: Sequence[ClassVerdict], images: ImageSet) -> LabelEffect:
     def having(verdict: str) -> tuple[int, ...]:
-        return tuple(each.label for each in findings if each.verdict == verdict and counts[each.label])
+        return tuple(each.label for each in findings if each.verdict == verdict and each.label in images.labels)
 
-    counts = images.class_counts()
     remap = tuple((each.label, each.becomes) for each in findings if each.remappable and each.becomes is not None)
-
     return LabelEffect(having("becomes"), remap, having("suspect"), having("cannot-tell"), findings)
-
-
-MOST_FITTED, MOST_SCORED, MOST_CROSS_VALIDATED = 2000, 2500, 1000  # seconds a transform, for the patch probe
 
 
 def _in_memory(whole: Evaluator, least_train: int) -> Evaluator:

@@ -36,15 +36,11 @@ class Question(NamedTuple):
                 pipelines[name] = [given.pipeline._replace(text=name)]
             else:
                 pipelines[given.strip()] = parse_pipelines(given)
-        question = Question(
-            pipelines,
-            {text.strip().lower(): parse_probes(text) for text in probes},
-            list({setup.augmentations: setup for text in setups for setup in parse_setups(text)}.values()),
-        )
-        check_count(
-            max(1, len(question.pipelines)) * max(1, len(question.calls)) + max(0, len(question.setups) - 1),
-            "the command",
-        )
+        calls = {text.strip().lower(): parse_probes(text) for text in probes}
+        distinct = {setup.augmentations: setup for text in setups for setup in parse_setups(text)}
+        question = Question(pipelines, calls, list(distinct.values()))
+        cells = max(1, len(question.pipelines)) * max(1, len(question.calls))
+        check_count(cells + max(0, len(distinct) - 1), "the command")
         return question
 
     @property
@@ -66,15 +62,9 @@ class Question(NamedTuple):
             "try": [setup.text for setup in self.setups],
         }
 
-    def or_else(
-        self, representations: Sequence[str], probes: Sequence[str] = (), setups: Sequence[str] = ()
-    ) -> Question:
-        fallback = Question.parse(representations, probes, setups)
-        return Question(
-            self.representations or fallback.representations,
-            self.probes or fallback.probes,
-            self.setups or fallback.setups,
-        )
+    def or_else(self, steps: Sequence[str], probes: Sequence[str] = (), setups: Sequence[str] = ()) -> Question:
+        fallbacks = Question.parse(steps, probes, setups)
+        return Question._make(own or fallback for own, fallback in zip(self, fallbacks, strict=True))
 
     @property
     def _recipes_probe(self) -> list[str]:

@@ -1,18 +1,19 @@
-"""The automatic search. Photos get the stack; other images a search for steps and a probe, in stages, on validation."""
+"""Picks among candidates on validation. The automatic search gives photos the stack, and others steps and a probe."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import NamedTuple
 
 from cvlesson.data.split import Fold
 from cvlesson.evaluation.dataset import Dataset
+from cvlesson.evaluation.evaluator import Evaluator
 from cvlesson.evaluation.fitting import Trial
+from cvlesson.evaluation.outcome import Outcome
 from cvlesson.evaluation.resolution import stack_trial
 from cvlesson.evaluation.stats import is_worse
-from cvlesson.ops.parsing import parse_pipelines, parse_probes
+from cvlesson.ops.parsing import check_count, parse_pipelines, parse_probes
 from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
-from cvlesson.selection.candidates import Scored, as_good_as_the_best, candidates, first_best, simplest, validated
 from cvlesson.utils.arrays import Size
 
 STAGE_SIZE = 9
@@ -22,31 +23,26 @@ _LEAST_SIDE = 8  # of images that have a shape for HOG to describe
 _NOT_PORTABLE = {"otsu", "equalize", "clahe", "median", "hog", "crop", "deskew"}
 
 Steps = tuple[Call, ...]
-
-
 _KERNEL, _NEAREST, _CONV, _HANDCRAFTED = (Call("probe", name) for name in ("kernel", "nearest", "conv", "handcrafted"))
 
 
-class Search(NamedTuple):
-    scored: list[Scored]
-    winner: Scored
-    baseline: Trial | None  # something simpler, to test the winner against; None where nothing is
-    folds: tuple[Fold, ...] = ()  # that it chose on
+class Scored(NamedTuple):
+    trial: Trial
+    outcome: Outcome
+    stage: str = ""
 
 
-def search(dataset: Dataset, probes: Sequence[Call]) -> Search:
-    """With no probes given, it picks the probe too."""
+def search(dataset: Dataset, probes: Sequence[Call]) -> tuple[list[Scored], Scored, Trial | None, tuple[Fold, ...]]:
+    """All that it tried, the winner, anything simpler to test that against, and the folds that it chose on."""
     if dataset.model and not probes:
         side, outcomes = dataset.resolution
         sizes = {each: Scored(stack_trial(each), outcome, "sizing") for each, outcome in outcomes.items()}
-        return Search(list(sizes.values()), sizes[side], Trial(Pipeline.of(()), _HANDCRAFTED))
+        return list(sizes.values()), sizes[side], Trial(Pipeline.of(()), _HANDCRAFTED), ()
     stages = _Stages(dataset, is_free=bool(probes))
     # Each step tried with a network would cost a pass over the images, so such probes get them as they are.
     on_pixels = [probe for probe in probes if not probe.operation.takes_originals]
     has_shape = min(dataset.images.working_size) >= _LEAST_SIDE
-    on_originals = (
-        [probe for probe in probes if probe not in on_pixels] if probes else [stack_trial(0).probe] * has_shape
-    )
+    on_originals = [each for each in probes or [stack_trial(0).probe] * has_shape if each not in on_pixels]
     finalists = stages.run("features", [()], on_originals)
     winner = simplest(finalists + (_steps_and_probes(stages, on_pixels) if on_pixels or not probes else []))
     scored, trial = list(stages.scored.values()), winner.trial
@@ -54,7 +50,7 @@ def search(dataset: Dataset, probes: Sequence[Call]) -> Search:
     if not trial.probe.operation.takes_originals and trial.pipeline != stages.raw:  # the winner without its steps
         plain = [each for each in scored if each.trial.pipeline == stages.raw and each.trial.threshold is not None]
         baseline = first_best(plain).trial if plain else Trial(stages.raw, trial.probe)
-    return Search(scored, winner, baseline, stages.evaluator.choosing)
+    return scored, winner, baseline, stages.evaluator.choosing
 
 
 class _Stages:
@@ -80,7 +76,7 @@ def _steps_and_probes(stages: _Stages, probes: Sequence[Call]) -> list[Scored]:
     height, width = images.shapes[0].tolist()
     if images.default_size:
         after = _steps("hog" if probes and may_flatten else "norm")
-        found = stages.run("sizing", [(call, *after) for call in resizes(images.default_size)], scout)
+        found = stages.run("sizing", [(call, *after) for call in _resizes(images.default_size)], scout)
         resize = as_good_as_the_best(found)[0].trial.pipeline.calls[:1]  # the default resize comes first
         width, height = resize[0].options["size"]
 
@@ -103,7 +99,7 @@ def _steps_and_probes(stages: _Stages, probes: Sequence[Call]) -> list[Scored]:
     return finalists
 
 
-def resizes(size: Size) -> list[Call]:
+def _resizes(size: Size) -> list[Call]:
     """What the search tries on large or mixed images, the default first."""
     smaller, larger = (Size(*(max(1, round(side * factor)) for side in size)) for factor in (0.75, 1.5))
     square = Size(max(size), max(size))
@@ -118,9 +114,7 @@ def _steps(text: str) -> Steps:
 def _first_steps(channels: int, may_flatten: bool) -> list[Steps]:
     texts = ["raw", "norm", "equalize", "otsu", "gradient", "blur:3,norm"]
     texts.append("gray,norm" if channels > 1 else "standardize")
-    if may_flatten:
-        texts += ["norm,whiten", "hog"]
-    return [_steps(text) for text in texts]
+    return [_steps(text) for text in texts + ["norm,whiten", "hog"] * may_flatten]
 
 
 def _refinements(core: Steps, side: int, may_flatten: bool) -> list[Steps]:
@@ -136,3 +130,43 @@ def _refinements(core: Steps, side: int, may_flatten: bool) -> list[Steps]:
     if may_flatten and not Pipeline.of(core).flattens:
         found.append(core + _steps("pca"))
     return [steps for steps in found if len({call.name for call in steps}) == len(steps)][:STAGE_SIZE]
+
+
+def candidates(dataset: Dataset, pipelines: Sequence[Pipeline], probes: Sequence[Call]) -> list[Trial]:
+    """Every pipeline with every probe; a bare probe that proposes candidates stands for each of them."""
+    check_count(len(pipelines) * len(probes), "the sweep")
+    trials, fitter = [], dataset.evaluator.fitter
+    for pipeline, probe in product(pipelines, probes):
+        if probe.args or not (propose := probe.operation.candidates):
+            trials.append(Trial(pipeline, probe))
+        else:
+            values = dataset.presets.thresholds.get(pipeline.calls) or propose(fitter.preprocessed(pipeline))
+            trials += [Trial(pipeline, probe._replace(args=(value,))) for value in values]
+    return trials
+
+
+def validated(evaluator: Evaluator, trials: Sequence[Trial], stage: str = "") -> list[Scored]:
+    return [Scored(trial, outcome, stage) for trial, outcome in zip(trials, evaluator.validate(trials), strict=True)]
+
+
+def first_best(scored: Sequence[Scored]) -> Scored:
+    return max(scored, key=lambda each: round(each.outcome.score, 12))
+
+
+def tuned(
+    dataset: Dataset, pipelines: Sequence[Pipeline], probes: Sequence[Call], on: Evaluator | None = None
+) -> Trial:
+    """The only candidate, or else the first that is best on validation."""
+    trials = candidates(dataset, pipelines, probes)
+    return first_best(validated(on or dataset.evaluator, trials)).trial if len(trials) > 1 else trials[0]
+
+
+def as_good_as_the_best(scored: Sequence[Scored]) -> list[Scored]:
+    best = first_best(scored).outcome
+    return [each for each in scored if not is_worse(each.outcome, best)]
+
+
+def simplest(scored: Sequence[Scored]) -> Scored:
+    """A winner must win beyond noise: of those that cannot be told from the best, the best with the fewest steps."""
+    close = as_good_as_the_best(scored)
+    return first_best([each for each in close if each.trial.steps == min(other.trial.steps for other in close)])

@@ -14,7 +14,7 @@ from cvlesson.evaluation.stats import is_worse
 from cvlesson.ops.augmentation import NO_SETUP, Augmentation, Setup
 from cvlesson.ops.parsing import parse_call
 from cvlesson.ops.registry import Call
-from cvlesson.selection.label_effects import LabelEffect, SetupScores
+from cvlesson.selection.label_effects import Effects, LabelEffect, SetupScores
 from cvlesson.utils import imaging
 from cvlesson.utils.pca import class_means
 
@@ -52,12 +52,6 @@ TONE_IN_VARIED_LIGHT = (Candidate("color-jitter:0.4:0.4:0.2:0.02", 0.8, milder=M
 ERASING = Candidate("erase:0.2", 0.3, least_gain=-CLEAR_GAIN)
 
 
-def regularizers(images: ImageSet) -> tuple[Candidate, ...]:
-    """In the order that they run. Strong changes of tone pay only where the light varies anyway."""
-    tone = TONE_IN_VARIED_LIGHT if light_variation(images) >= VARIED_LIGHT else TONE_IN_EVEN_LIGHT
-    return (*GEOMETRY, *tone, ERASING)
-
-
 def light_variation(images: ImageSet) -> float:
     """The deviation of the images' brightness from their class's, over the mean brightness."""
     brightness = imaging.means(images.pixels()) - images.value_range.black
@@ -65,68 +59,44 @@ def light_variation(images: ImageSet) -> float:
     return float(np.std(brightness - of_class[images.labels]) / max(brightness.mean(), 1e-12))
 
 
-class LeftOut(NamedTuple):
-    transform: str
-    objection: str  # breaks, suspect, unjudged, hurts or upright
-    instead: str | None = None
-
-
-class Recommendation(NamedTuple):
-    setup: Setup
-    left_out: tuple[LeftOut, ...] = ()
-
-
 class PolicyBuilder:
     """Judges the candidate transforms, and then the substitutes for those that fail."""
 
-    def __init__(
-        self, scores: SetupScores, assess: Callable[[Sequence[Call]], dict[Call, LabelEffect]], images: ImageSet
-    ) -> None:
+    def __init__(self, scores: SetupScores, assess: Callable[[Sequence[Call]], Effects]) -> None:
+        self._scores, self._assess = scores, assess
         self.effects: dict[Call, LabelEffect] = {}
         self.setups: dict[str, Setup] = {}  # as measured, by transform
-        self._scores, self._assess, self._images = scores, assess, images
+        self.left_out: dict[Call, str] = {}  # with the objection: breaks, suspect, unjudged, hurts or upright
 
-    def recommend(self) -> Recommendation:
-        others = regularizers(self._images)
+    def recommend(self, images: ImageSet) -> Setup:
+        tone = TONE_IN_VARIED_LIGHT if light_variation(images) >= VARIED_LIGHT else TONE_IN_EVEN_LIGHT
+        others = (*GEOMETRY, *tone, ERASING)
         self._measure([each.transform for each in (HFLIP, VFLIP, QUARTER_TURN, *others)])
         # Two mirrors make a half turn between them.
         half_turn = [HALF_TURN] if self._objection(HFLIP) or self._objection(VFLIP) else []
         milder = [each.milder for each in others if each.milder and self._objection(each)]
         self._measure([*(each.transform for each in half_turn), *milder])
 
-        kept, left_out = [], []
+        kept = []
         for candidate in (HFLIP, VFLIP, *half_turn, QUARTER_TURN, *others):
-            objection = self._objection(candidate)
-            if candidate == QUARTER_TURN and self._objection(VFLIP) and self._objection(HALF_TURN):
-                objection = objection or "upright"
-            if not objection:
-                kept.append(self._augmentation(candidate))
-            elif not candidate.milder:
-                left_out.append(LeftOut(candidate.transform, objection))
-            elif again := self._objection(mild := candidate._replace(transform=candidate.milder), is_mild=True):
-                left_out += [LeftOut(candidate.transform, objection), LeftOut(mild.transform, again)]
-            else:
-                kept.append(self._augmentation(mild))
-                left_out.append(LeftOut(candidate.transform, objection, instead=mild.transform))
-        kept.sort(key=lambda each: not each.remap)  # as a policy runs them
-        return Recommendation(Setup.of(kept), tuple(left_out))
+            for name in filter(None, (candidate.transform, candidate.milder)):
+                (each,) = self.setups[name].augmentations
+                if not (objection := self._objection(candidate._replace(transform=name))):
+                    occurs = each.remap or self._scores.gain(self.setups[name]) >= candidate.least_gain
+                    kept.append(each._replace(probability=candidate.probability if occurs else RARE_PROBABILITY))
+                    break
+                self.left_out[each.call] = objection
+        return Setup.of(sorted(kept, key=lambda each: not each.remap))  # as a policy runs them
 
     def _measure(self, names: Sequence[str]) -> None:
         """Together, since the audit's work on the originals is then shared."""
-        calls = {name: parse_call("transform", name) for name in names}
-        self.effects |= self._assess(list(calls.values()))
-        for name, call in calls.items():
-            effect = self.effects[call]
+        effects = self._assess([parse_call("transform", name) for name in names])
+        self.effects |= effects
+        for name, (call, effect) in zip(names, effects.items(), strict=True):
             self.setups[name] = Setup.of([effect.repaired(call) if effect.is_exchange else Augmentation(call)])
         self._scores.measure([self.setups[name] for name in names])
 
-    def _augmentation(self, candidate: Candidate) -> Augmentation:
-        setup = self.setups[candidate.transform]
-        (augmentation,) = setup.augmentations
-        occurs = augmentation.remap or self._scores.likelihood_gain(setup) >= candidate.least_gain
-        return augmentation._replace(probability=candidate.probability if occurs else RARE_PROBABILITY)
-
-    def _objection(self, candidate: Candidate, is_mild: bool = False) -> str:
+    def _objection(self, candidate: Candidate) -> str:
         """Why not to use it, or "". It is never given to some classes only, since its traces would give them away."""
         setup = self.setups[candidate.transform]
         effect = self.effects[setup.augmentations[0].call]
@@ -136,7 +106,9 @@ class PolicyBuilder:
             return "suspect"
         # A drift that the audit cannot decide comes and goes with the seed, so the measure of harm decides on it.
         seen = {each.label for each in effect.findings if not each.is_blind}
-        if len(seen) < len(set(effect.unjudged) - seen) and not is_mild:
+        if len(seen) < len(set(effect.unjudged) - seen) and candidate.transform != candidate.milder:
             return "unjudged"
         outcomes = self._scores.outcome(setup), self._scores.outcome(NO_SETUP)
-        return "hurts" if is_worse(*outcomes, candidate.tolerated_loss, by_likelihood=True) else ""
+        if is_worse(*outcomes, candidate.tolerated_loss, by_likelihood=True):
+            return "hurts"
+        return "upright" if candidate == QUARTER_TURN and self._objection(VFLIP) and self._objection(HALF_TURN) else ""

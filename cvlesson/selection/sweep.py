@@ -17,10 +17,8 @@ from cvlesson.evaluation.fitting import Fitter, Trial
 from cvlesson.evaluation.outcome import Outcome
 from cvlesson.ops.recipe import Pipeline, Recipe
 from cvlesson.ops.registry import Call
-from cvlesson.selection.advice import InputAdvice, input_advice
-from cvlesson.selection.candidates import Scored, candidates, first_best, tuned, validated
-from cvlesson.selection.learning_curve import LearningCurve, learning_curve
-from cvlesson.selection.search import search
+from cvlesson.selection.advice import InputAdvice, LearningCurve, input_advice, learning_curve
+from cvlesson.selection.search import Scored, candidates, first_best, search, tuned, validated
 from cvlesson.utils.arrays import TEST, TRAIN, UNUSED, VALIDATION
 
 Place = tuple[str, str, int]  # a candidate across repeats: its steps, its probe, and which of its values
@@ -35,10 +33,8 @@ class Comparison(NamedTuple):
 
     @property
     def headline(self) -> list[Outcome]:
-        best = max(
-            self.tested.values(), key=lambda cell: sum((each.outcome.clean or each.outcome).score for each in cell)
-        )
-        return [each.outcome for each in best]
+        cells = [[each.outcome for each in cell] for cell in self.tested.values()]
+        return max(cells, key=lambda outcomes: sum((each.clean or each).score for each in outcomes))
 
     def measure(self, dataset: Dataset) -> list[Scored]:
         trials = [tuned(dataset, *cell) for cell in product(self.representations.values(), self.probes.values())]

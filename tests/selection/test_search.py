@@ -6,7 +6,7 @@ from networks import photo_crops, write_network
 from samples import arrows, write_folder
 
 import cvlesson
-from cvlesson.selection.learning_curve import doubling_gain
+from cvlesson.selection.advice import doubling_gain
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Measures what a transform does to each class, by kernel ridge on several views. `verdicts` says what that means."""
 
-import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,14 @@ _PENALTY = 0.05
 _LINEAR_SHARE = 0.5  # an RBF kernel alone gives every unfamiliar image the same scores
 _LEAST_SKILL = 0.02  # so that the weights exist where no view has any skill
 _WEIGHING_ROWS = 1200  # past this, every class gives only its first rows to weigh the views
+LEAST_RECALL = 0.25  # the floor of every denominator, since a share of less is mostly noise
+_EXAMPLES_COMPARED = 10
+_COPIED_ROWS, _MOST_COPIES = 600, 6  # a small set gets several copies of a random transform, to steady the shares
+_FARTHEST = 10.0  # from the mean, where two originals are typically 1 apart
 
 
-class Described(NamedTuple):
+@dataclass
+class Described:
     """Images as the views see them. A copy has the label, fold and group of its original."""
 
     views: list[Floats]
@@ -33,6 +39,10 @@ class Described(NamedTuple):
 
     def of_class(self, label: int) -> Described:
         return self.take(np.flatnonzero(self.labels == label))
+
+    @cached_property
+    def centres(self) -> list[Floats]:
+        return [class_means(view, self.labels) for view in self.views]
 
 
 class Probe:
@@ -57,6 +67,10 @@ class Probe:
             total += weight * _kernel(these, those)
         return total
 
+    def centres(self, images: Described) -> Floats:
+        """Of each class, with the views weighed."""
+        return np.hstack([np.sqrt(weight) * view for weight, view in zip(self.weights, images.centres, strict=True)])
+
     def separations(self) -> Array:
         """[a, b]: how well the scores rank b above a, as `gini`."""
         labels, scores = self.train.labels, self.own_scores
@@ -76,12 +90,8 @@ class PairProbe(Probe):
         sides = np.repeat([0, 1], [len(first.labels), len(second.labels)])
         folds, groups = np.concatenate([first.folds, second.folds]), np.concatenate([first.groups, second.groups])
         super().__init__(Described(views, sides, folds, groups), weights)
-        self._first_scores = self.own_scores[sides == 0, 1]
-        self.separation = gini(self._first_scores, self.own_scores[sides == 1, 1])
-
-    def share_beyond_first(self, images: Described) -> float:
-        """The share of these images that rank further toward the second set than the first set does."""
-        return gini(self._first_scores, self.scores(images)[:, 1])
+        self.first_scores = self.own_scores[sides == 0, 1]
+        self.separation = gini(self.first_scores, self.own_scores[sides == 1, 1])
 
 
 def gini(low: Array, high: Array) -> float:
@@ -127,29 +137,19 @@ def _view_weights(train: Described) -> Floats:
     return floats(weights / weights.sum())
 
 
-LEAST_RECALL = 0.25  # the floor of every denominator, since a share of less is mostly noise
-_EXAMPLES_COMPARED = 10
-_COPIED_ROWS, _MOST_COPIES = 600, 6  # a small set gets several copies of a random transform, to steady the shares
-_FARTHEST = 10.0  # from the mean, where two originals are typically 1 apart
-
-
 class Pair(NamedTuple):
     """The evidence that copies of class a have turned into class b."""
 
     forward: float  # the share of a's copies that the probe of real images takes for b, beyond its usual mistakes
     forward_z: float  # the same in standard errors, counting each group once
     opposite: float  # the share of b's copies that the same probe takes for a
-    backward: float  # the share of real b that a probe trained on copies takes for a
+    both_ways: float  # the geometric mean of `forward` and the share of real b that a probe of copies takes for a
     separation: float  # of real a and real b, from 0 (chance) to 1
     lost: float  # how much of that separation the copies of a have lost
     distance: float  # from a's copies to b, over the distance from a or b to its nearest class
     is_nearest: bool  # b is the nearest class to a's copies, and they are the nearest copies to b
     centred_distance: float  # the same without the shift that all copies share, over the distance from a to b
     moved: float  # the share of a's copies that have left a in b's direction, by rank
-
-    @property
-    def both_ways(self) -> float:
-        return math.sqrt(self.forward * self.backward)
 
 
 class Originals:
@@ -163,10 +163,10 @@ class Originals:
         groups = np.arange(len(images)) if images.groups is None else images.groups
         self.described = Described(self._scaled(views), labels, sample_folds(images, seed), groups)
         self.probe = Probe(self.described)
-        self.predictions = self.probe.own_scores.argmax(axis=1)
+
         self.confusion = _confusion(self.described, self.probe.own_scores)
         self.separations = self.probe.separations()
-        self.centres = _centres(self.described)
+
         self._pairs: dict[tuple[int, int], PairProbe] = {}
 
     def skill_z(self) -> Array:
@@ -185,7 +185,7 @@ class Originals:
         count = min(max(_COPIED_ROWS // len(self.images), 1), _MOST_COPIES) if is_random(call) else 1
         copies = [describe(transformed(call, self.images, self.seed, copy), self.model) for copy in range(count)]
         views = self._scaled([np.concatenate(parts) for parts in zip(*copies, strict=True)])
-        return self.described.take(np.tile(np.arange(len(self.images)), count))._replace(views=views)
+        return replace(self.described.take(np.tile(np.arange(len(self.images)), count)), views=views)
 
     def pair_probe(self, a: int, b: int) -> PairProbe:
         if (a, b) not in self._pairs:
@@ -220,11 +220,10 @@ class Effect:
         recall = np.diag(real.confusion)
         self.misread = (recall - np.diag(confusion)) / recall.clip(LEAST_RECALL)
         self.unlearnable = (recall - np.diag(among_copies)) / recall.clip(LEAST_RECALL)
-        self._centres = _centres(self.copies)
 
     def pair(self, a: int, b: int) -> Pair:
         probe, copies_a = self.real.pair_probe(a, b), self.copies.of_class(a)
-        real, copies = _weighted(self.real.centres, probe), _weighted(self._centres, probe)
+        real, copies = probe.centres(self.real.described), probe.centres(self.copies)
 
         # A transform's own traces, such as an erased box, tell copies from real images, so compare with copies too.
         separation_left = min(
@@ -235,22 +234,30 @@ class Effect:
         offset = copies[a] - real[b]
         # With two classes, a shift that both share cannot be told from what happens to each.
         shift = (copies - real).mean(axis=0) if len(real) > 2 else 0
+        # A z-test for paired proportions, which a few groups that happen to agree cannot pass.
+        own = np.flatnonzero(self.copies.labels == a)
+        before = self.real.probe.own_scores[own % len(self.real.images)].argmax(axis=1) == b
+        groups = np.unique(copies_a.groups, return_inverse=True)[1]
+        after = self.scores[own].argmax(axis=1) == b
+        changes = np.bincount(groups, after.astype(float) - before) / np.bincount(groups)
         return Pair(
             forward=float(self.forward[a, b].clip(0, 1)),
-            forward_z=self._forward_z(a, b),
+            forward_z=float(changes.sum() / _lengths(changes)),
             opposite=float(self.forward[b, a].clip(0, 1)),
-            backward=float(self.backward[a, b].clip(0, 1)),
+            both_ways=float(np.sqrt(self.forward[a, b].clip(0, 1) * self.backward[a, b].clip(0, 1))),
             separation=probe.separation,
             lost=probe.separation - separation_left,
             distance=float(_lengths(offset) / spacing),
             is_nearest=bool(_lengths(copies - real[b]).argmin() == a and _lengths(copies[a] - real).argmin() == b),
             centred_distance=float(_lengths(offset - shift) / _lengths(real[b] - real[a])),
-            moved=min(1.0, probe.share_beyond_first(copies_a) / max(probe.separation, LEAST_RECALL)),
+            moved=min(
+                1.0, gini(probe.first_scores, probe.scores(copies_a)[:, 1]) / max(probe.separation, LEAST_RECALL)
+            ),
         )
 
     def keeps_place(self, a: int) -> bool:
         """Whether a's copies lie nearest to a, once the shift that all copies share is taken out."""
-        real, copies = _weighted(self.real.centres, self.real.probe), _weighted(self._centres, self.real.probe)
+        real, copies = map(self.real.probe.centres, (self.real.described, self.copies))
         return bool(_lengths(copies[a] - (copies - real).mean(axis=0) - real).argmin() == a)
 
     def example(self, a: int, b: int) -> tuple[int, int, int]:
@@ -264,15 +271,6 @@ class Effect:
         copy, row = divmod(clearest, len(real.images))
         return row, real.most_visible(others, likeness[0]), copy
 
-    def _forward_z(self, a: int, b: int) -> float:
-        own = np.flatnonzero(self.copies.labels == a)
-        before = self.real.predictions[own % len(self.real.images)] == b
-        change = (self.scores[own].argmax(axis=1) == b).astype(float) - before
-        groups = np.unique(self.copies.groups[own], return_inverse=True)[1]
-        means = np.bincount(groups, change) / np.bincount(groups)
-        # A z-test for paired proportions, which a few groups that happen to agree cannot pass.
-        return float(means.sum() / np.sqrt(np.square(means).sum() + 1e-12))
-
 
 def _confusion(images: Described, scores: Floats) -> Array:
     """[a, b]: the share of a that is predicted as b."""
@@ -282,14 +280,6 @@ def _confusion(images: Described, scores: Floats) -> Array:
 def _shares(after: Array, before: Array) -> Array:
     """[a, b]: the share of a that would have to be b, for the confusion to change as it did."""
     return (after - before) / (np.diag(before) - before).clip(LEAST_RECALL)
-
-
-def _centres(images: Described) -> list[Floats]:
-    return [class_means(view, images.labels) for view in images.views]
-
-
-def _weighted(centres: list[Floats], probe: Probe) -> Floats:
-    return np.hstack([np.sqrt(weight) * view for weight, view in zip(probe.weights, centres, strict=True)])
 
 
 def _lengths(vectors: Array) -> Array:

@@ -7,6 +7,7 @@ The thresholds were chosen on the generated tasks and the real sets that docs/la
 """
 
 from collections.abc import Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -19,7 +20,7 @@ from cvlesson.features.network.model import Model
 from cvlesson.ops.augmentation import is_random
 from cvlesson.ops.registry import Call
 from cvlesson.utils import progress
-from cvlesson.utils.arrays import Array, Indices
+from cvlesson.utils.arrays import Indices
 from cvlesson.utils.errors import counted
 from cvlesson.utils.parallel import jobs, spread, using_jobs
 
@@ -56,7 +57,7 @@ class ClassVerdict(NamedTuple):
 
 def audit(images: ImageSet, calls: Sequence[Call], model: Model | None, seed: int) -> list[ClassVerdict]:
     """One finding for each call and class, in that order."""
-    too_small = _too_small(images)
+    too_small = [_too_small(images, label) for label in range(len(images.classes))]
     labels = np.flatnonzero([not reason for reason in too_small])
     found: dict[tuple[Call, int], ClassVerdict] = {}
     if calls and 2 <= len(labels) <= MAX_ROWS // MIN_IMAGES:
@@ -109,37 +110,11 @@ def _scatters(pair: Pair) -> bool:
     return pair.forward_z >= SIGNIFICANT and min(pair.forward, pair.opposite) >= needed
 
 
-def _moves_wholly(pair: Pair) -> bool:
-    """By rank, since a probe seldom predicts a rare class as often as it should."""
-    return pair.moved >= ALL and (pair.forward >= ALL or pair.both_ways >= MOST)
-
-
-def _blurs(pair: Pair) -> bool:
-    """Some way toward a collision or a round trip."""
-    half_trip = pair.both_ways >= SOME and pair.separation >= ALL
-    return pair.forward_z >= SIGNIFICANT and (pair.lost >= LARGE_OVERLAP or half_trip)
-
-
-def _could_hide_collision(pair: Pair) -> bool:
-    """Copies drift between classes that overlap so much already that no collision could pass its test."""
-    return pair.forward_z >= SIGNIFICANT and pair.separation < _clear_overlap(pair)
-
-
-def _has_orientation(effect: Effect, a: int) -> bool:
-    """As an arrow or a letter has."""
-    return bool(effect.call.operation.moves and effect.misread[a] >= ALL)
-
-
-def _is_misread(effect: Effect, a: int) -> bool:
-    """Copies that are merely unfamiliar can be learnt, and keep their place among the other classes' copies."""
-    return bool(effect.misread[a] >= HALF and (effect.unlearnable[a] >= SOME or not effect.keeps_place(a)))
-
-
 class _Judge:
     """Applies the rules. Its class numbers a and b count only the classes that are large enough."""
 
     def __init__(self, real: Originals, rows: Indices) -> None:
-        self.real, self.rows, self.labels = real, rows, np.unique(real.images.labels).tolist()
+        self.real, self.rows, self.labels = real, rows.tolist(), np.unique(real.images.labels).tolist()
         z = real.skill_z()
         # Stouffer's sum, in which each pair of classes is evidence only once.
         self.above_chance = z.mean() * np.sqrt(len(z) / 2) >= ABOVE_CHANCE
@@ -149,73 +124,59 @@ class _Judge:
 
     def findings(self, call: Call) -> list[ClassVerdict]:
         if not self.above_chance:
-            return [ClassVerdict(call, label, "cannot-tell", reason="the probe is at chance") for label in self.labels]
+            reason = "the classifier does no better than chance"
+            return [ClassVerdict(call, label, "cannot-tell", reason=reason) for label in self.labels]
         effect = Effect(self.real, call)
         return [self._finding(effect, a) for a in range(len(self.labels))]
 
     def _finding(self, effect: Effect, a: int) -> ClassVerdict:
-        finding = ClassVerdict(effect.call, self.labels[a], "no-break-found", share=0.0)
-        pairs = {b: effect.pair(a, b) for b in self._targets(effect, a)}
+        verdict, drifts = partial(ClassVerdict, effect.call, self.labels[a]), effect.forward[a]
+        likeliest = np.argsort(-drifts, kind="stable")[:MOST_TARGETS].tolist()
+        pairs = {b: effect.pair(a, b) for b in likeliest if b != a and drifts[b] >= MIN_SHARE}
         pairs = {b: pair for b, pair in pairs.items() if pair.separation >= MIN_SEPARATION}
 
         can_scatter = is_random(effect.call)
         two_way = [b for b, pair in pairs.items() if _makes_round_trip(pair) or (can_scatter and _scatters(pair))]
         targets = [b for b, pair in pairs.items() if b in two_way or _collides(pair)]
         if two_way or any(pairs[b].forward_z >= self.sure_z for b in targets):
-            b = targets[0]
+            b, pair = targets[0], pairs[targets[0]]
+            # By rank, since a probe seldom predicts a rare class as often as it should.
+            moves_wholly = pair.moved >= ALL and (pair.forward >= ALL or pair.both_ways >= MOST)
+            whole = moves_wholly and len(targets) == 1 and not can_scatter
+            share = pair.moved if whole else min(float(drifts[targets].sum()), 1.0)
             row, real_row, copy = effect.example(a, b)
-            whole = len(targets) == 1 and not is_random(effect.call) and _moves_wholly(pairs[b])
-            return finding._replace(
-                verdict="becomes",
-                becomes=self.labels[b],
-                share=pairs[b].moved if whole else _share(effect.forward[a, targets].sum()),
-                remappable=whole,
-                example=(int(self.rows[row]), int(self.rows[real_row]), copy),
-            )
+            return verdict("becomes", self.labels[b], share, whole, example=(self.rows[row], self.rows[real_row], copy))
 
         if not (self.is_learnt[a] or targets):
-            return finding._replace(verdict="cannot-tell", share=None, reason="the probe does not recognize it")
-        suspect = finding._replace(verdict="suspect", share=_share(effect.misread[a]))
-        for b, pair in pairs.items():
-            if b in targets or _blurs(pair):
-                reason = "some copies are hard to tell from another class"
-                return suspect._replace(becomes=self.labels[b], share=pair.forward, reason=reason)
-        suspect = suspect._replace(becomes=self.labels[effect.forward[a].argmax()])
-        is_misread = _is_misread(effect, a)
-        if _has_orientation(effect, a) or (is_misread and self.real.confusion[a, a] >= HALF):
-            return suspect._replace(reason="copies are misread, but do not pass for another class")
+            return verdict("cannot-tell", reason="the classifier does not recognize the class")
+        for b, pair in pairs.items():  # some way toward a collision or a round trip
+            half_trip = pair.both_ways >= SOME and pair.separation >= ALL
+            if b in targets or (pair.forward_z >= SIGNIFICANT and (pair.lost >= LARGE_OVERLAP or half_trip)):
+                return verdict("suspect", self.labels[b], pair.forward, reason="some images resemble another class")
+        misread, toward = float(effect.misread[a].clip(0, 1)), self.labels[drifts.argmax()]
+        has_orientation = effect.call.operation.moves and misread >= ALL  # as an arrow or a letter has
+        # Copies that are merely unfamiliar can be learnt, and keep their place among the other classes' copies.
+        is_misread = misread >= HALF and (effect.unlearnable[a] >= SOME or not effect.keeps_place(a))
+        if has_orientation or (is_misread and self.real.confusion[a, a] >= HALF):
+            return verdict("suspect", toward, misread, reason="images become misclassified, but match no other class")
         if is_misread:
-            return suspect._replace(verdict="cannot-tell", share=None, reason="most real images are misread too")
+            return verdict("cannot-tell", toward, reason="most of the original images are misclassified too")
 
         separations = np.where(np.arange(len(self.labels)) == a, 1, self.real.separations[a])
         if separations.min() < MIN_SEPARATION:
-            reason = f"the probe cannot tell it from {self.real.images.classes[self.labels[separations.argmin()]]}"
-            return finding._replace(verdict="cannot-tell", share=None, reason=reason)
+            other = self.real.images.classes[self.labels[separations.argmin()]]
+            return verdict("cannot-tell", reason=f"the classifier confuses the class with {other}")
         for b, pair in pairs.items():
-            if _could_hide_collision(pair):
-                reason = "copies drift into a class that overlaps it too much to tell a break"
-                return finding._replace(verdict="cannot-tell", becomes=self.labels[b], share=None, reason=reason)
-        return finding
-
-    def _targets(self, effect: Effect, a: int) -> list[int]:
-        """The classes that copies of a are most often taken for."""
-        ranked = np.argsort(-effect.forward[a], kind="stable")[:MOST_TARGETS]
-        return [int(b) for b in ranked if b != a and effect.forward[a, b] >= MIN_SHARE]
+            # Between classes that overlap this much already, no collision could pass its test.
+            if pair.forward_z >= SIGNIFICANT and pair.separation < _clear_overlap(pair):
+                return verdict("cannot-tell", self.labels[b], reason="images shift toward a class that it overlaps")
+        return verdict("no-break-found", share=0.0)
 
 
-def _share(value: Array | float) -> float:
-    return float(np.clip(value, 0, 1))
-
-
-def _too_small(images: ImageSet) -> list[str]:
-    """For each class, why it cannot be judged, or ""."""
-    reasons = []
-    for label in range(len(images.classes)):
-        own = np.flatnonzero(images.labels == label)
-        if len(own) < MIN_IMAGES:
-            reasons.append(f"only {counted(len(own), 'image')}" if len(own) else "no images")
-        elif images.groups is not None and len(np.unique(images.groups[own])) < MIN_GROUPS:
-            reasons.append("all its images come from one source")
-        else:
-            reasons.append("")
-    return reasons
+def _too_small(images: ImageSet, label: int) -> str:
+    """Why the class cannot be judged, or ""."""
+    own = np.flatnonzero(images.labels == label)
+    if len(own) < MIN_IMAGES:
+        return f"only {counted(len(own), 'image')}" if len(own) else "no images"
+    has_sources = images.groups is None or len(np.unique(images.groups[own])) >= MIN_GROUPS
+    return "" if has_sources else "all its images come from one source"

@@ -12,7 +12,7 @@ from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Block, Text, tables_in
 from cvlesson.reporting.stages import stages
-from cvlesson.selection.candidates import tuned
+from cvlesson.selection.search import tuned
 from cvlesson.utils.arrays import TRAIN
 
 RANDOM_COPIES = 2  # beside the original, as many as fit 80 columns

@@ -1,17 +1,24 @@
-"""Transforms that move or cover pixels. What they vacate takes the image's median, unless it is reflected."""
+"""Augmentations. One that takes `draws` is random, and pixels that one vacates take the image's median."""
 
 from typing import Annotated
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from cvlesson.ops.registry import Param, transform
+from cvlesson.ops.steps import KernelSize, equalize, invert
 from cvlesson.utils import imaging
 from cvlesson.utils.arrays import Array, Floats, Images, Size, floats
 from cvlesson.utils.random import Draws
+from cvlesson.utils.value_range import BYTE, UNIT, ValueRange
 
 LEAST_ERASED = 0.02  # share of the area; this and the count of attempts are torchvision's
 _BOX_ATTEMPTS = 10
+# TrivialAugment's operations on tone, at about its strengths: the most change in a factor, the bits that are kept, and
+# the share of white above which values are inverted. Its sharpening is left out: that depends on the image's size.
+RETONINGS = {"brightness": 0.8, "contrast": 0.9, "saturation": 1.0, "posterize": 3, "solarize": 0.6}
+_TONE_CHANGES = (*RETONINGS, "autocontrast", "equalize")
 
 Pixels = Annotated[int, Param("Most pixels", min=0, max=256, pixels=True)]
 Shift = Annotated[float, Param("Most share of each side", min=0, max=1)]
@@ -23,6 +30,13 @@ Ratio = Annotated[float, Param("Most change in aspect ratio", min=1, max=10)]
 Padding = Annotated[float, Param("Share of each side that is first added by reflection", min=0, max=0.5)]
 ErasedArea = Annotated[float, Param("Most share of the area", min=LEAST_ERASED, max=1)]
 BoxSide = Annotated[float, Param("Share of each side", min=0.01, max=1)]
+Offset = Annotated[float, Param("Offset, out of 255", min=-255, max=255)]
+MostOffset = Annotated[float, Param("Most offset, out of 255", min=0, max=255)]
+Contrast = Annotated[float, Param("Most change in contrast", min=0, max=1)]
+Brightness = Annotated[float, Param("Most change in brightness", min=0, max=1)]
+Saturation = Annotated[float, Param("Most change in saturation", min=0, max=1)]
+Hue = Annotated[float, Param("Most turn of the hue, as a share of the circle", min=0, max=0.5)]
+Sigma = Annotated[float, Param("Standard deviation, out of 255", min=0, max=255)]
 
 
 @transform(moves=True)
@@ -86,8 +100,7 @@ def rotate(images: Images, draws: Draws, out: Floats, *, degrees: Turn = 15.0) -
     """Turn by a random angle either way; rotate:180 gives any angle."""
     angle = np.radians(draws.uniform(-degrees, degrees))
     cos, sin = np.cos(angle), np.sin(angle)
-    linear = np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)
-    return _warped_about_centre(images, linear, out)
+    return _warped_about_centre(images, np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2), out)
 
 
 @transform(moves=True)
@@ -179,3 +192,139 @@ def _shifted(images: Images, down: Array, right: Array, out: Floats) -> Floats:
 
 def _warped_about_centre(images: Images, linear: Array, out: Floats) -> Floats:
     return imaging.warp(images, imaging.about_centre(linear, images), imaging.medians(images), out)
+
+
+@transform
+def brightness(images: Images, value_range: ValueRange, out: Floats, *, offset: Offset = 25.0) -> Floats:
+    """Add a fixed offset."""
+    return _relit(images, value_range, 1, offset * value_range.span / 255, out)
+
+
+@transform
+def exposure(
+    images: Images, value_range: ValueRange, draws: Draws, out: Floats, *, offset: MostOffset = 40.0
+) -> Floats:
+    """Add a random offset either way."""
+    return _relit(images, value_range, 1, draws.uniform(-offset, offset) * value_range.span / 255, out)
+
+
+@transform
+def contrast(images: Images, value_range: ValueRange, draws: Draws, out: Floats, *, amount: Contrast = 0.4) -> Floats:
+    """Stretch about the image's mean by a random factor within 1 ± amount."""
+    factors = draws.uniform(1 - amount, 1 + amount)
+    return _relit(images, value_range, factors, imaging.means(images) * (1 - factors), out)
+
+
+@transform
+def color_jitter(
+    images: Images,
+    value_range: ValueRange,
+    draws: Draws,
+    out: Floats,
+    *,
+    brightness: Brightness = 0.4,
+    contrast: Contrast = 0.4,
+    saturation: Saturation = 0.4,
+    hue: Hue = 0.02,
+) -> Floats:
+    """Scale brightness, contrast and saturation by random factors within 1 ± each amount, and turn the hue."""
+    import cv2
+
+    _vary(imaging.to_unit(images, value_range, out), draws, brightness, contrast, saturation)
+    if hue and images.shape[3] == 3:
+        for image, turn in zip(out, draws.uniform(-hue, hue, 3).tolist(), strict=True):
+            hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV)
+            circles = hsv[..., 0] / 360 + turn
+            hsv[..., 0] = 360 * (circles - np.floor(circles))  # NumPy's % is several times slower
+            cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB, image)
+    return _from_unit(out, value_range)
+
+
+@transform
+def retone(images: Images, value_range: ValueRange, draws: Draws, out: Floats) -> Floats:
+    """Apply one of TrivialAugment's strong changes of tone, such as solarizing or equalizing, picked at random."""
+    picks = draws.integers(0, len(_TONE_CHANGES) - 1, 10)
+    imaging.to_unit(images, value_range, out).clip(0, 1, out=out)
+    for pick in np.unique(picks):
+        rows = np.flatnonzero(picks == pick)
+        out[rows] = _retoned(out[rows], draws.take(rows), _TONE_CHANGES[pick])
+    return _from_unit(out, value_range)
+
+
+@transform
+def grayscale(images: Images, out: Floats) -> Floats:
+    """Take the colour out, and keep the channels."""
+    out[:] = _grey_like(images)
+    return out
+
+
+@transform
+def noise(images: Images, value_range: ValueRange, draws: Draws, *, sigma: Sigma = 15.0) -> Floats:
+    """Add Gaussian noise to every value."""
+    values = draws.normal(images[0].size).reshape(images.shape)
+    values *= sigma * value_range.span / 255
+    values += floats(images)
+    return values.clip(value_range.black, value_range.white, out=values)
+
+
+@transform
+def blur(images: Images, out: Floats, *, size: KernelSize = 5) -> Floats:
+    """Apply a Gaussian filter."""
+    return imaging.gaussian(images, size, out)
+
+
+transform(invert)
+
+
+def _from_unit(images: Floats, value_range: ValueRange) -> Floats:
+    images *= value_range.span
+    images += value_range.black
+    return images
+
+
+def _retoned(images: Floats, draws: Draws, name: str) -> Floats:
+    """Of images in 0..1, which it may overwrite."""
+    match name:
+        case "posterize":
+            steps = 2 ** RETONINGS[name]
+            return floats(np.floor(images * steps).clip(0, steps - 1) / steps)
+        case "solarize":
+            return np.abs((images >= RETONINGS[name]) - images)
+        case "autocontrast":  # each channel is stretched to 0..1, unless it is flat
+            planes = imaging.planes(images)
+            low, span = (values[:, None, None] for values in imaging.low_and_span(planes))
+            return imaging.from_planes((planes - low * (span > 0)) / np.where(span > 0, span, 1), images.shape[3])
+        case "equalize":
+            return imaging.to_unit(equalize(np.rint(images * 255).astype(np.uint8)), BYTE)
+    return _vary(images, draws, **{name: RETONINGS[name]})
+
+
+def _vary(images: Floats, draws: Draws, brightness: float = 0, contrast: float = 0, saturation: float = 0) -> Floats:
+    """In place, on images in 0..1."""
+    _relit(images, UNIT, draws.uniform(1 - brightness, 1 + brightness, 0), 0, images)
+    if contrast:
+        factors = draws.uniform(1 - contrast, 1 + contrast, 1)
+        _relit(images, UNIT, factors, imaging.means(imaging.luma(images)) * (1 - factors), images)
+    if saturation and images.shape[3] == 3:
+        grey = _grey_like(images)
+        images -= grey
+        images *= floats(draws.uniform(1 - saturation, 1 + saturation, 2))[:, None, None, None]
+        images += grey
+        images.clip(0, 1, out=images)
+    return images
+
+
+def _grey_like(images: Images) -> Images:
+    """Their luma in every channel. NumPy broadcasts over interleaved channels several times slower."""
+    if images.shape[3] == 1:
+        return images
+    import cv2
+
+    return cv2.cvtColor(imaging.luma(images).reshape(-1, images.shape[2]), cv2.COLOR_GRAY2RGB).reshape(images.shape)
+
+
+def _relit(images: Images, value_range: ValueRange, factors: ArrayLike, offsets: ArrayLike, out: Floats) -> Floats:
+    """Each image times its factor, plus its offset."""
+    np.multiply(images, np.asarray(factors, np.float32).reshape(-1, 1, 1, 1), out=out, dtype=np.float32)
+    out += np.asarray(offsets, np.float32).reshape(-1, 1, 1, 1)
+    return out.clip(value_range.black, value_range.white, out=out)
