@@ -110,7 +110,8 @@ def _advice(result: Augmented, gain: Row, is_standard: bool) -> list[str]:
         return said
     effects = {text: found.effects[call] for call, text in found.names.items()}
     suspect = [text for text, effect in effects.items() if effect.suspect and not effect.broken]
-    hurting = [each.setup for each in benefits if each.verdict == "hurts"]
+    explained = [text for text, effect in effects.items() if effect.broken]
+    hurting = [each.setup for each in benefits if each.verdict == "hurts" and each.setup not in explained]
     said += [f"Look at the output of {a_few(suspect, 5)} before use: some images may change class."] * bool(suspect)
     return said + [f"Avoid {a_few(hurting, 5)}: the validation score fell beyond noise."] * bool(hurting)
 
