@@ -20,7 +20,7 @@ from cvlesson.export.onnx_file import as_onnx
 from cvlesson.export.output import FOLDER, Output, Outputs
 from cvlesson.lesson import presets, story
 from cvlesson.ops.apply import Stage
-from cvlesson.ops.policy import Policy
+from cvlesson.ops.policy import Policy, augmented_images
 from cvlesson.ops.recipe import Pipeline, Recipe
 from cvlesson.render import terminal, text
 from cvlesson.render.blocks import Report
@@ -28,7 +28,6 @@ from cvlesson.reporting import baseline, wording
 from cvlesson.reporting.checks import examine, part_of
 from cvlesson.reporting.compose import compose
 from cvlesson.reporting.data import Tally, described
-from cvlesson.selection.augmentation import augmented_images
 from cvlesson.selection.question import Question
 from cvlesson.selection.sweep import Choice
 from cvlesson.utils.arrays import Row

@@ -11,7 +11,7 @@ from cvlesson.ops.recipe import Pipeline
 from cvlesson.ops.registry import Call
 from cvlesson.render.blocks import Block, Gallery, Report, Text, tables_in
 from cvlesson.reporting.stages import stages
-from cvlesson.selection.candidates import tuned
+from cvlesson.selection.search import tuned
 from cvlesson.utils.arrays import TRAIN
 
 EXAMPLES = 3  # of each label: as many as fit 80 columns at two characters a pixel
