@@ -31,7 +31,6 @@ class Check(NamedTuple):
     action: Words = ""
     clear: Words = ""
     gaps: Mapping[str, str] = {}  # what each code says under "Not checked"
-
     pictures: Callable[[Finding], list[Gallery]] | None = evidence.flagged  # None where the page's review shows them
     gate: str = ""  # its name for --fail-on
     is_of_split: bool = False  # it runs with every command, and warns
@@ -266,10 +265,10 @@ def part_of(finding: Finding, *, illustrated: bool, in_passing: bool) -> Part:
     if illustrated and is_problem and finding.images and check.pictures:
         blocks += [gallery._replace(problem=code) for gallery in check.pictures(finding)]
     for name, rows in finding.tables.items():
-        title, columns = FINDING_TABLES[name][0], FINDING_TABLES[name][1].split()
+        title, header = FINDING_TABLES.get(name, (name.capitalize(), ""))
         is_detail = in_passing or not is_problem or name in ("duplicates", "groups", "faults")
-        formats = dict.fromkeys(columns, ".2f")
-        table = Table(name, title, rows, _CAPTIONS.get(name, ""), formats, columns=columns)
+        formats = dict.fromkeys(header.split(), ".2f")
+        table = Table(name, title, rows, _CAPTIONS.get(name, ""), formats, columns=header.split())
         blocks.append(table._replace(detail=is_detail, problem=code))
     unchecked = [said(check.gaps[gap], finding) for gap in finding.gaps]
     if not is_problem:

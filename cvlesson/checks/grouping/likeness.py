@@ -65,7 +65,7 @@ def _whitened(features: Floats, components: int, weight: float) -> Floats:
 
 
 # A link's surprisal is -log of how many unrelated images would lie as close. The constants were chosen on real
-# traffic signs, lesions, X-rays, flowers, clothes and digits; docs/grouping.md has the figures.
+# traffic signs, lesions, X-rays, flowers, clothes and digits; docs/performance.md has the figures.
 _LINKS = 20  # of each image
 _UNRELATED_FROM = 0.4  # of the neighbours; those past it stand for unrelated images
 _LEAST_SPREAD = 0.03  # 1 over the most dimensions that photos were seen to fill

@@ -3,7 +3,7 @@
 Copies that a probe takes for another class prove nothing, since odd images fall into some class or other. They have
 become that class only if they also collide with it, make a round trip, or scatter both ways.
 
-The thresholds were chosen on the generated tasks and the real sets that docs/label-audit.md lists as tuned on.
+The thresholds were chosen on the generated tasks and the real sets that docs/performance.md lists as tuned on.
 """
 
 from collections.abc import Sequence
