@@ -26,10 +26,13 @@ from cvlesson.utils.ridge import EXACT_ROWS, ROWS_AT_ONCE, indicators
 LEAST_SOURCES = 5  # with fewer in a class, holding one out leaves too little to know the class by
 LEAST_SKILL = 1 / 3  # of the way from chance to a perfect balanced accuracy; below it, noise and error look alike
 OVERLAP = (1 - LEAST_SKILL) / 2  # the same limit for two classes alone, as the share that is confused
-_NEIGHBOURS = 10
+_NEIGHBOURS, _FITS = 10, 3
+# A middling classifier's own errors can pass for slips. So there are none unless they add this much to the
+# log-likelihood (a likelihood-ratio test at about 1%), or it agrees with this share of the labels.
+_EVIDENCE, _HIGH_ACCURACY = 3, 0.9
 FLAGGED_CONFIDENCE = 0.4  # a list has its best F1 when it is cut at half of that F1, which is near 0.8
 # Both were fitted to the faults that people found in Roman numerals and in CIFAR-10N.
-_GUESS_ODDS = 0.8
+_GUESS_ODDS = 0.9
 _USUAL_DOUBT = 0.2  # past this, more doubt is put down to a weaker classifier
 
 
@@ -121,6 +124,8 @@ def doubts(data: Examination) -> Doubts:
     confused = np.triu(beaten + beaten.T) / 2 * np.outer(known, known)  # the error between two classes alone
     pairs = [(a, b, float(confused[a, b])) for a, b in np.argwhere(confused > OVERLAP).tolist()]
     judged = known[images.labels]
+    is_mix_up = (confused + confused.T > OVERLAP)[images.labels, shares.argmax(axis=1)]
+    confidence[is_mix_up] = np.minimum(confidence[is_mix_up], OVERLAP)  # in the queue, but never flagged
     return Doubts(confidence * judged, shares, judged, accuracy, sorted(pairs, key=lambda pair: -pair[2]))
 
 
@@ -130,16 +135,19 @@ def _judged(fitter: Fitter, trial: Trial, images: ImageSet, known: Array) -> tup
     assert isinstance(stack, Stack)
     views, sample = examples.values.only(stack.weights), splitting.sample(train, WEIGHED_ROWS, fitter.seed)
     sample = sample[known[train.labels[sample]]]
-    held = stack.out_of_fold(examples, train.group_numbers())[0]
-    noise = _fitted_noise(held[sample], train.labels[sample])
-    shares, _, slips = noise(held, train.labels)
-    if (is_slip := (slips > 1 / 2) & known[train.labels]).any():  # corrected, they no longer cover for each other
-        examples = examples._replace(labels=np.where(is_slip, shares.argmax(axis=1), train.labels))
-        stack, held = stack.fitted_on(examples), stack.out_of_fold(examples, train.group_numbers())[0]
+    corrected = train.labels
+    for _ in range(_FITS):  # once corrected, slips no longer cover for each other
+        examples = examples._replace(labels=corrected)
+        held = stack.out_of_fold(examples, train.group_numbers())[0]
         noise = _fitted_noise(held[sample], train.labels[sample])
         shares, _, slips = noise(held, train.labels)
+        corrected = np.where((slips > 1 / 2) & known[train.labels], shares.argmax(axis=1), train.labels)
+        if (corrected != examples.labels).sum() <= (examples.labels != train.labels).sum() / 10:
+            break
+    stack = stack if examples.labels is train.labels else stack.fitted_on(examples)
     unexplained = ((1 - shares[np.arange(len(train)), train.labels]) * (1 - slips))[sample]
     references, usual, count = feature_rows(views, sample), unexplained.mean(), min(_NEIGHBOURS, len(sample) - 1)
+    prior = _GUESS_ODDS * (1 - 1 / known.sum()) / max(1, usual / _USUAL_DOUBT)  # a guess is sometimes right
     places = dict(zip(train.indices.tolist(), range(len(train)), strict=True))
 
     def judged(rows: slice) -> Floats:
@@ -152,7 +160,7 @@ def _judged(fitter: Fitter, trial: Trial, images: ImageSet, known: Array) -> tup
         apart[_sources(chunk)[:, None] == _sources(train)[sample]] = np.inf
         nearby = unexplained[np.argpartition(apart, count)[:, :count]].mean(axis=1) + usual / 2
         doubt = (1 - shares[np.arange(len(chunk)), chunk.labels]).clip(0, 1 - 1e-6)
-        odds = _GUESS_ODDS * nearby / max(1, usual / _USUAL_DOUBT) * np.sqrt(doubt / (1 - doubt))
+        odds = prior * nearby * np.sqrt(doubt / (1 - doubt))
         return floats(np.column_stack([slips + (1 - slips) * odds / (1 + odds), shares]))
 
     found = gather(judged, len(images), ROWS_AT_ONCE)
@@ -181,6 +189,8 @@ def _fitted_noise(scores: Floats, labels: Indices) -> _Noise:
         slope = [model.sharpness * np.vdot(errors, wide) + values[0], of_rate, *(errors.sum(axis=0) + values[2:])]
         return drift @ drift / 2 - np.log(likelihood).sum(), np.array(slope)
 
-    bounds = [(-3, 3), (-12, np.log(0.45))] + [(None, None)] * truth.shape[1]
-    best = noise(minimize(loss, np.r_[0, -3, np.zeros(truth.shape[1])], jac=True, bounds=bounds).x)
+    start, free = np.r_[0, -3, np.zeros(truth.shape[1])], [(None, None)] * truth.shape[1]
+    clean, noisy = (minimize(loss, start, jac=True, bounds=[(-3, 3), (-12, top), *free]) for top in (-12, np.log(0.45)))
+    is_evident = clean.fun - noisy.fun > _EVIDENCE or (scores.argmax(axis=1) == labels).mean() > _HIGH_ACCURACY
+    best = noise(noisy.x if is_evident else clean.x)
     return best._replace(offsets=floats(best.offsets))

@@ -44,7 +44,7 @@ def test_dinov2_gives_the_features_that_timm_gives(crops):
         tokens, (patches,) = reference.forward_intermediates(inputs, [-2], norm=True)
     features = model.best.function(crops)
     assert cosines(features[:, :384], tokens[:, 0].numpy()).min() > 0.96
-    assert cosines(features[:, 384:], patches.mean((2, 3)).numpy()).min() > 0.98
+    assert cosines(features[:, 384:768], patches.mean((2, 3)).numpy()).min() > 0.98
 
 
 @pytest.mark.torch
@@ -61,7 +61,7 @@ def test_mobilenet_gives_the_features_that_timm_gives_by_name_and_from_a_folder(
     with torch.inference_mode():
         expected = maps(torch.from_numpy(normalised(crops, built_in.mean, built_in.std))).mean((2, 3))
         head = reference.forward_head(expected[:, :, None, None], pre_logits=True)
-    np.testing.assert_allclose(built_in.best.function(crops), expected, atol=1e-3)
+    np.testing.assert_allclose(built_in.best.function(crops), torch.hstack([expected, head]), atol=1e-3)
     np.testing.assert_allclose(by_name.quick.function(crops), head, atol=1e-3)
 
     reference.classifier.bias.data += 1  # so that the file is not the built-in one

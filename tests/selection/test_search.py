@@ -54,7 +54,7 @@ def test_advice_finds_that_colour_and_the_edges_of_the_frame_carry_the_label(tin
     assert {row["choice"]: row["score"] for row in answer.tables["advice"]}["crop"] < 0.7
     assert {row["choice"]: row["high"] for row in answer.tables["advice"]}["grey"] < 0
     assert any("224x224" in sentence for sentence in answer.summary)
-    assert any("colour" in sentence.lower() and "points" in sentence for sentence in answer.summary)
+    assert any("grey" in sentence and "points" in sentence for sentence in answer.summary)
 
 
 @pytest.mark.network
@@ -62,7 +62,7 @@ def test_the_classifier_and_the_advice_take_more_pixels_where_the_label_is_fine_
     labels = np.arange(30) % 2
     stripes = (np.arange(224) % 2 * 80).astype(np.uint8)  # gone at half the size
     images = noise(30, 224, 224, 1) + np.where(labels[:, None, None, None], stripes[:, None], stripes[:, None, None])
-    answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model="auto"))
+    answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model="dinov2-small"))
     assert advised(answer) == {"size": "224"}
     assert [answer.tables["result"][0][name] for name in ("probe", "test")] == ["stack:224", 1]
 
