@@ -67,6 +67,12 @@ class Command:
         return [piece for word in words for piece in (shlex.split(word) if isinstance(word, str) else [str(word)])]
 
 
+@pytest.fixture(scope="session")
+def command():
+    """For fixtures that outlive a test's own folder."""
+    return Command()
+
+
 @pytest.fixture(autouse=True)
 def _built_in_operations_only():
     """Tests and examples register operations of their own."""

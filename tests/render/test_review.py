@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import browser, open_page  # noqa: F401
-from conftest import Command
 from PIL import Image
 from reports import photos as pictures
 from reports import report_of
@@ -25,7 +24,7 @@ HOSTILE = ('=1+1, "é"', "<img src=x onerror=alert(1)>", "@日本;__proto__")
 
 
 @pytest.fixture(scope="module")
-def reported(tmp_path_factory):
+def reported(tmp_path_factory, command):
     """Four wrong labels, two images that leak into test, and a copy within train."""
     folder = tmp_path_factory.mktemp("review")
     data = write_folder(folder / "photos/train", *arrows(50, (40, 40), colour=True)).parent
@@ -36,7 +35,7 @@ def reported(tmp_path_factory):
         shutil.copy(data / f"train/{source}.png", data / f"{copy}.png")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        Command()(REPORT)
+        command(REPORT)
     return folder
 
 
