@@ -100,7 +100,7 @@ def _advice(result: Augmented, gain: Row, is_standard: bool) -> list[str]:
     # A report may also say to keep the colour, which these would seem to contradict.
     distorting = a_few([name(each.call) for each in policy.augmentations if _distorts_colour(each.call)])
     if distorting and found.checked.channels > 1 and not study.policy:
-        said.append(f"Colour is kept: {distorting} distorts it in only some training images, and passed validation.")
+        said.append(f"{distorting} changes the colours of only some training images, and did no harm on validation.")
 
     # A milder form may keep labels, and a break by a transform that the user named is listed as a problem.
     unsaid = {name(each.call) for each in (*policy.augmentations, *found.asked) if not each.relabel}

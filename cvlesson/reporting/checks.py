@@ -203,7 +203,7 @@ CHECKS = {
     "review": Check(
         review,
         _faults_found,
-        "Keep, relabel or drop each on the page that report --out report.html writes.",
+        "Open the report's page (--out) to keep, relabel or drop these and the less likely ones.",
         lambda finding: f"No image is flagged for review.{_fault_count(finding.values)}",
         gate="unreviewed",
     ),

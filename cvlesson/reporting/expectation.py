@@ -32,7 +32,7 @@ def score_part(dataset: Dataset, choice: Choice) -> Part:
     classes, coverage = _per_class(dataset, whole), _coverage(dataset, choice)
     summary, weakest = list(_score(dataset, choice, tests)), (classes.brief or ())[0]
     telling = [row for row in coverage.rows[1:] if row["share"] not in (0, 1)]
-    summary += [filled("Its surest {share:.0%} of test predictions are {accuracy:.0%} right.", r) for r in telling[:1]]
+    summary += [filled("It can label the surest {share:.0%} of images at {accuracy:.0%} accuracy.", r) for r in telling]
     tested = "" if dataset.repeats > 1 else " on {images:image}"
     text = "Weakest class: {class}, recall {recall:.2f}" + tested + ", most often mistaken for {most_taken_for}."
     summary.append("No class had an error on test." if weakest["most_taken_for"] is None else filled(text, weakest))
@@ -51,7 +51,7 @@ def _score(dataset: Dataset, choice: Choice, tests: Sequence[Outcome]) -> Iterat
         score = stats.mean(outcome.score for outcome in choice.headline)
         yield f"That leaves out {counted(int(leaked.sum()), 'leaked test image')}; with them it is {score:.3f}."
     if (feared := new_sources(dataset, choice)) is not None:
-        yield f"That is for the same scenes, subjects and cameras. On new ones it may be {feared:.3f}."
+        yield f"That is for the same scenes, subjects and cameras. For others it may be {feared:.3f}."
     chance = stats.mean(outcome.targets.chance for outcome in tests)
     doubt = "" if stats.beats_chance(tests) else " The classifier is not clearly above chance."
     yield f"Always guessing the commonest class scores {chance:.3f} (the majority baseline).{doubt}"
@@ -152,6 +152,8 @@ def decisions_part(dataset: Dataset, choice: Choice | None) -> Part:
     row |= {"reviewed": int(dataset.reviewed.sum()), "unmatched": len(dataset.decisions.unmatched)}
     row |= dict.fromkeys(("before", "after", "delta", "low", "high", "verdict"))
     points = ["{reviewed:,} reviewed, {relabelled:,} relabelled, {labelled:,} newly labelled, {dropped:,} dropped."]
+    if (is_changed & (parts == TEST)).any():
+        points.append("Test labels changed, which moves the score whatever the classifier does.")
     if choice and (is_changed | is_dropped).any():
         before, after = choice.without_decisions(dataset), choice.headline[0]
         row |= {"before": before.comparable.score, "after": after.comparable.score}

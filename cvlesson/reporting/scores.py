@@ -19,7 +19,7 @@ from cvlesson.utils.errors import Note
 from cvlesson.utils.ridge import EXACT_ROWS, LANDMARKS
 
 _FIT_WORDS = {"stretch": "stretched to fit", "crop": "centre-cropped", "pad": "padded"}
-_SEEN_BY = {"hog": "edges", "strokes": "strokes", "colour": "colour", "mobilenet": "a second network, MobileNet"}
+_SEEN_BY = {"hog": "edges", "strokes": "line shapes", "colour": "colour", "mobilenet": "a second network, MobileNet"}
 _VERSUS = {"helps": "better", "hurts": "worse", "cannot-tell": "within noise"}
 
 

@@ -185,8 +185,8 @@ function examples(role, name) {
 function question(item) {
   if (item.twinImage) return MATCHES[item.reason] + (asDecided(item.image).label === asDecided(item.twinImage).label ? "" : ", with different labels");
   if (isLabelling()) return item.reason ? "Unlike the training images: it may be of no class" : `${percent(item.confidence)} sure of ${item.suggested}`;
-  const reason = item.reason === "mislabelled" ? "The label may be wrong" : `Flagged as ${item.reason}`;
-  return `${reason} (${percent(item.confidence)} likely)`;
+  const words = { mislabelled: "The label may be wrong", unclear: "The classifier is unsure of the label" };
+  return `${words[item.reason] ?? `Flagged as ${item.reason}`} (${percent(item.confidence)} chance of a fault)`;
 }
 
 function badge(item) {
