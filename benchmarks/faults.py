@@ -27,7 +27,9 @@ def by_cleanlab(dataset):
     images = dataset.images
     features = extract(dataset.model.best, images)
     features = normalize(features - features.mean(axis=0))
-    shares = cross_val_predict(LogisticRegression(C=10, max_iter=500), features, images.labels, method="predict_proba")
+    shares = cross_val_predict(
+        LogisticRegression(alpha=0.1, max_iter=500), features, images.labels, method="predict_proba"
+    )
     order = np.argsort(get_label_quality_scores(images.labels, shares))
     return images.ids[order].tolist(), set(images.ids[find_label_issues(images.labels, shares, n_jobs=1)].tolist())
 

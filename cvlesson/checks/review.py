@@ -13,7 +13,9 @@ from cvlesson.evaluation.outcome import Targets
 from cvlesson.utils.arrays import TEST, Row, table_rows
 
 LEAST_CONFIDENCE = 0.01  # past one fault in a hundred looks, the queue ends
-_SPREAD = 1.7  # the factor by which a real set's count of faults may differ from the expected one
+_SPREAD = 3  # the top of the range over its bottom, which is about how real sets' counts differ from the expected one
+_TOP, _WEAK_TOP = 1.7, 1.25  # over the expected count; a weak classifier's own errors swell that
+_WEAK_ACCURACY = 0.8
 _FINE_AT_LIMIT = 0.75  # the share of images that are fine, just past a limit of the quality check
 
 
@@ -38,13 +40,16 @@ def review(data: Examination) -> Finding:
     table = table_rows({name: each[queue] for name, each in (columns | {"confidence": confidence}).items()})
 
     expected, is_test = float(confidence[queue].sum()), data.splits == TEST
-    low, high = min(math.ceil(expected / _SPREAD), len(flagged)), min(math.ceil(expected * _SPREAD), len(images))
+    is_weak = (found.accuracy or 0) < _WEAK_ACCURACY
+    high = min(math.ceil(expected * (_WEAK_TOP if is_weak else _TOP)), len(images))
+    low = min(math.ceil(high / _SPREAD), len(flagged))
     # A suspect label that the classifier contradicts is counted against it.
     blamed = (found.confidence * ~data.reviewed * (found.shares.argmax(axis=1) != images.labels))[is_test]
     cost = Targets(images.labels[is_test], None, data.dataset.balanced).mean(blamed) if blamed.any() else 0.0
     count: Row = {"flagged": len(flagged), "queued": len(queue), "expected": expected, "low": low, "high": high}
     count |= {"test_cost": cost} if found.judged.any() else dict.fromkeys(("expected", "low", "high", "test_cost"))
     values = {**count, "queue": queue, "issues": Counter(flagged.values()), "value": len(flagged), "limit": 0}
+    values["is_weak"] = is_weak
     return Finding(
         "found" if flagged else "clear" if found.judged.any() else "not checked",
         values,

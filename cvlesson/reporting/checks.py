@@ -89,8 +89,8 @@ def _fault_count(values: Mapping[str, Any]) -> str:
         return ""
     count = f"{values['low']:,} to {values['high']:,}" if 0 < values["low"] < values["high"] else "up to {high:,}"
     text = filled(f" Expect {count} in all to be mislabelled or bad.", values)
-    if values["high"] > 3 * values["low"] + 10:
-        text += " The classifier is too weak to tell most of them from hard images."
+    if values["is_weak"] or values["high"] > 3 * values["low"] + 10:
+        text += " There may be fewer: the classifier is too weak to tell faults from hard images."
     if values["test_cost"] >= 0.01:
         text += f" Wrong test labels may lower the score by {100 * values['test_cost']:.1f} points."
     return text
