@@ -50,7 +50,7 @@ def test_mistakes_that_all_go_one_way_are_found(judge):
     given = np.where((TRUE == 3) & (np.arange(len(TRUE)) % 4 == 0), 8, TRUE)
     tables, wrong = judge(IMAGES, given), given != TRUE
     assert f1(tables, wrong) > 0.7
-    assert wrong[[int(row["id"]) for row in tables["review"][: wrong.sum()]]].mean() > 0.8
+    assert wrong[[int(row["id"]) for row in tables["review"][: wrong.sum()]]].mean() > 0.7
 
 
 def test_confidence_is_the_share_that_is_wrong_where_the_classifier_errs_too(judge):

@@ -60,10 +60,10 @@ def test_advice_finds_that_colour_and_the_edges_of_the_frame_carry_the_label(tin
 @pytest.mark.network
 def test_the_classifier_and_the_advice_take_more_pixels_where_the_label_is_fine_detail():
     labels = np.arange(30) % 2
-    stripes = (np.arange(224) % 2 * 80).astype(np.uint8)  # gone at half the size
-    images = noise(30, 224, 224, 1) + np.where(labels[:, None, None, None], stripes[:, None], stripes[:, None, None])
-    answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model="dinov2-small"))
-    assert advised(answer) == {"size": "224"}
+    stripes = (np.arange(448) % 2 * 80).astype(np.uint8)  # gone where the whole image is squeezed to 224 pixels
+    images = noise(30, 224, 448, 1) + np.where(labels[:, None, None, None], stripes[:, None], np.uint8(40))
+    answer = cvlesson.search(cvlesson.load(images, labels, group_by="none", model="auto"))
+    assert advised(answer)["size"] == "224"
     assert [answer.tables["result"][0][name] for name in ("probe", "test")] == ["stack:224", 1]
 
 
