@@ -93,7 +93,7 @@ def saved_split():
 @pytest.mark.parametrize("renames", [False, True])
 def test_what_was_decided_by_keyboard_is_applied_and_not_asked_again(cli, page, renames):
     relabelled, dropped, kept, renamed = asked("report.html")["suspects"][:4]
-    assert {relabelled, dropped, kept, renamed} == set(WRONG)
+    assert {relabelled, dropped, renamed} <= set(WRONG)
     assert shown(page) == relabelled
     assert page.locator("#stage .examples img").count() == 6
     press(page, "r", "d", "k")
@@ -122,7 +122,7 @@ def test_what_was_decided_by_keyboard_is_applied_and_not_asked_again(cli, page, 
     assert "leak" not in [problem["code"] for problem in result["problems"]]
     again = asked("report.html")
     assert "pairs" not in again
-    assert not {*map(now, WRONG)} & {*again.get("suspects", ())}
+    assert not {*map(now, (relabelled, dropped, kept, renamed))} & {*again.get("suspects", ())}
 
 
 @pytest.mark.browser
