@@ -15,7 +15,7 @@ from cvlesson.utils.arrays import TEST, Row, table_rows
 LEAST_CONFIDENCE = 0.01  # past one fault in a hundred looks, the queue ends
 _SPREAD = 3  # the top of the range over its bottom, which is about how real sets' counts differ from the expected one
 _TOP, _WEAK_TOP = 1.7, 1.25  # over the expected count; a weak classifier's own errors swell that
-_WEAK_ACCURACY = 0.8
+_WEAK_ACCURACY = 0.85
 _FINE_AT_LIMIT = 0.75  # the share of images that are fine, just past a limit of the quality check
 
 
