@@ -76,7 +76,7 @@ def conflicts(data: Examination) -> Finding:
     if data.dataset.grouping is None:
         return Finding("not checked")
     images, copies = data.images, data.dataset.grouping.copies
-    copies = dissolved(copies[np.isin(data.dataset.images.indices, images.indices)], data.splits == UNUSED)
+    copies = dissolved(copies[data.dataset.images.is_in(images)], data.splits == UNUSED)
     rows = np.flatnonzero(sizes_of(divided(copies, images.labels)) < sizes_of(copies))
     if not len(rows):
         return Finding("clear")

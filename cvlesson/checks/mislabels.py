@@ -12,7 +12,7 @@ import numpy as np
 from cvlesson.checks.finding import Examination, Finding
 from cvlesson.checks.quality import bad_images
 from cvlesson.data import splitting
-from cvlesson.data.groups import divided
+from cvlesson.data.groups import source_labels
 from cvlesson.data.image_set import ImageSet
 from cvlesson.evaluation.fitting import Fitter, Trial
 from cvlesson.evaluation.resolution import stack_trial
@@ -96,11 +96,11 @@ def doubts(data: Examination) -> Doubts:
     dataset, images, classes = data.dataset, data.images, len(data.images.classes)
     unjudged = Doubts(np.zeros(len(images)), indicators(images.labels, classes), np.zeros(len(images), bool))
     pool = dataset.split.part(TRAIN, VALIDATION)
-    sources = pool.labels[np.unique(divided(pool.group_numbers(), pool.labels), return_index=True)[1]]
+    sources = source_labels(pool.group_numbers(), pool.labels)
     known = np.bincount(sources, minlength=classes) >= LEAST_SOURCES
     if known.sum() < 2:
         return unjudged
-    trial, in_pool = stack_trial(dataset.resolution[0] if dataset.model else 0), np.isin(images.indices, pool.indices)
+    trial, in_pool = stack_trial(dataset.resolution[0] if dataset.model else 0), images.is_in(pool)
     if len(pool) <= EXACT_ROWS:
         confidence, shares = _judged(dataset.whole_evaluator.fitter, trial, images, known)
     else:  # a sample of each half judges the other, in linear time

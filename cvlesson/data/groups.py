@@ -29,6 +29,11 @@ def divided(groups: Indices, by: Array) -> Indices:
     return numbered(groups * (int(by.max()) + 1) + by)
 
 
+def source_labels(groups: Indices, labels: Indices) -> Indices:
+    """A class once for each group that has images of it."""
+    return labels[np.unique(divided(groups, labels), return_index=True)[1]]
+
+
 def class_shares(groups: Indices, labels: Indices) -> Array:
     """The share of each image's class that its group holds; 0 in a class so small that any group would fill it."""
     counts = sizes_of(labels)

@@ -100,6 +100,10 @@ class ImageSet:
         """From 0. Without groups, each image is its own."""
         return np.arange(len(self)) if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
 
+    def is_in(self, other: ImageSet) -> Array:
+        """Whether each image is one of another set of the same store."""
+        return np.isin(self.indices, other.indices)
+
     def path(self, row: int) -> Path | None:
         return self.store.path(int(self.indices[row]))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cvlesson.data.groups import divided
+from cvlesson.data.groups import source_labels
 from cvlesson.features.mixture import feature_rows
 from cvlesson.utils.arrays import Array, Examples, Floats, Indices, flat, floats
 from cvlesson.utils.parallel import spread
@@ -51,7 +51,7 @@ class StackedRidges:
         labels, groups = sample.labels, np.arange(len(sample.labels)) if sample.groups is None else sample.groups
         scores = np.array(spread(lambda kind: _ridge(sample, kind).out_of_fold(groups), list(sample.values)))
         # A class with one source cannot be predicted without it, whatever the weights.
-        sources = np.bincount(labels[np.unique(divided(groups, labels), return_index=True)[1]])
+        sources = np.bincount(source_labels(groups, labels))
         weights, bias = _weighed(
             scores, indicators(labels, train.classes) * (sample.weights * (sources[labels] > 1))[:, None]
         )

@@ -35,7 +35,7 @@ def cleaning(dataset: Dataset, findings: Sequence[Finding], options: Mapping[str
     found, images = {finding.code: finding for finding in findings}, dataset.images
     if not (review := found.get("review")) or review.images is None:
         return None
-    rows = np.flatnonzero(np.isin(images.indices, review.images.indices))
+    rows = np.flatnonzero(images.is_in(review.images))
     queue = rows[review.values.get("queue", [])]
     suspects = [{**item, "row": row} for row, item in zip(queue.tolist(), review.tables.get("review", ()), strict=True)]
     named = {item.get(column) for item in suspects[: MOST["suspects"]] for column in ("label", "suggested")}
@@ -84,7 +84,7 @@ def labelling(dataset: Dataset, found: Predicted, options: Mapping[str, Any]) ->
     folder, files = Path(found.recipe.file or "").parent, list(map(dataset.images.path, range(len(dataset.images))))
     grows = all(files) and (folder / MARKER).is_file() and not (folder / f"split{SPLIT_IMAGES}").exists()
     old = _saved_split(folder) if grows and (folder / "split.csv").is_file() else []
-    rows = np.flatnonzero(np.isin(dataset.images.indices, images.indices))
+    rows = np.flatnonzero(dataset.images.is_in(images))
     is_open = ~dataset.reviewed[rows] & ~found.is_seen & ~np.isin(digest_texts(images), [r["digest"] for r in old])
 
     best = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]

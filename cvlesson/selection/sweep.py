@@ -80,7 +80,7 @@ class Choice:
         """Of the same kind of classifier, trained on the images as they came, on the same test images and labels."""
         split, old = dataset.split, dataset.undecided
         assert old and old.splits is not None
-        rows, trained = np.arange(len(old)), np.isin(old.indices, self.fitter.train.indices)
+        rows, trained = np.arange(len(old)), old.is_in(self.fitter.train)
         last = VALIDATION if trained[split.rows(VALIDATION)].any() else TRAIN
         dropped = (split.parts == UNUSED) & (old.splits <= last) & ~split.shares_group(rows, split.rows(TEST))
         train = replace(old, value_range=dataset.images.value_range).take((trained | dropped) & (old.labels >= 0))
